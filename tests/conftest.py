@@ -1,0 +1,100 @@
+"""Fixtures for every test. Servers and Spark start on first use; a server that cannot start is a failure."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from devtools.servers import Database, Server, start_mariadb, start_mysql, start_postgres
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+# "quick" tries the same examples on every run. HYPOTHESIS_PROFILE=thorough looks for new ones.
+_TOLERATED = [HealthCheck.too_slow, HealthCheck.function_scoped_fixture]
+settings.register_profile("quick", max_examples=50, derandomize=True, deadline=None, suppress_health_check=_TOLERATED)
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=2000, derandomize=False)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(autouse=True)
+def tailrace_home(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """Gives each test its own job state, outside `tmp_path` so that a test can use that as a target."""
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("TAILRACE_HOME", str(home))
+    return home
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _home_of_wider_fixtures(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """Fixtures that outlive a test are set up before `tailrace_home`, and must not touch the user's state either."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TAILRACE_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    """The folder of sample databases beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def spark() -> SparkSession:
+    from tailrace.spark.session import start_session
+
+    return start_session()
+
+
+@pytest.fixture(scope="session")
+def postgres_server() -> Iterator[Server]:
+    with start_postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql_server() -> Iterator[Server]:
+    with start_mysql(local_infile=True) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb_server() -> Iterator[Server]:
+    with start_mariadb(local_infile=True) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server: Server) -> Iterator[Callable[..., Database]]:
+    """Each call makes an empty database, which is dropped after the test."""
+    yield from _databases(postgres_server)
+
+
+@pytest.fixture
+def mysql(mysql_server: Server) -> Iterator[Callable[..., Database]]:
+    yield from _databases(mysql_server)
+
+
+@pytest.fixture
+def mariadb(mariadb_server: Server) -> Iterator[Callable[..., Database]]:
+    yield from _databases(mariadb_server)
+
+
+def _databases(server: Server) -> Iterator[Callable[..., Database]]:
+    with ExitStack() as cleanup:
+
+        def create(name: str | None = None) -> Database:
+            database = server.create_database(name)
+            cleanup.callback(database.drop)
+            return database
+
+        yield create
