@@ -1,0 +1,51 @@
+"""Finds connectors through entry points. A connector's module is imported only when a job names it."""
+
+import difflib
+import re
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+
+from tailrace.model.connectors import Connector
+from tailrace.model.errors import Problem, UsageError
+
+_BY_NAME = "tailrace.connectors"
+_BY_SCHEME = "tailrace.schemes"
+_SCHEME = re.compile(r"(jdbc|sqlite|file):|([a-z][a-z0-9]+)(?:\+\w+)?://", re.IGNORECASE)
+
+
+def connector_names() -> list[str]:
+    return sorted(point.name for point in _entry_points(_BY_NAME).values())
+
+
+def connector_named(name: str) -> Connector:
+    point = _entry_points(_BY_NAME).get(name.lower())
+    if point is None:
+        nearest = difflib.get_close_matches(name, connector_names(), n=1)
+        hint = f"Did you mean {nearest[0]}?" if nearest else f"The connectors are {', '.join(connector_names())}."
+        raise UsageError(Problem("connector.unknown", f"There is no connector named {name}.", hint))
+    return _load(point)
+
+
+def connector_for_url(url: str) -> Connector:
+    """Text without a scheme is a local path."""
+    match = _SCHEME.match(url)
+    scheme = (match[1] or match[2]).lower() if match else "file"
+    points = _entry_points(_BY_SCHEME)
+    if scheme not in points:
+        hint = f"The schemes are {', '.join(sorted(points))}."
+        raise UsageError(Problem("connector.unknown-scheme", f"No connector handles {scheme}:// URLs.", hint))
+    return _load(points[scheme])
+
+
+@cache
+def _entry_points(group: str) -> dict[str, EntryPoint]:
+    return {point.name.lower(): point for point in entry_points(group=group)}
+
+
+def _load(point: EntryPoint) -> Connector:
+    try:
+        return point.load()
+    except Exception as error:
+        package = point.dist.name if point.dist else point.module
+        what = f"The connector {point.name} failed to load: {error}"
+        raise UsageError(Problem("connector.broken", what, f"Reinstall {package}.")) from error

@@ -1,0 +1,46 @@
+"""Errors that say what went wrong, where, and how to fix it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tailrace.model.secrets import redact
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: str
+    """Stable and searchable, such as ``postgres.login``."""
+    what: str
+    fix: str = ""
+    where: str = ""
+    """A place in a job file, such as ``orders.yaml:7``."""
+
+    def __str__(self) -> str:
+        head = f"{self.where}  {self.what}" if self.where else self.what
+        return redact(f"{head}\n  {self.fix}" if self.fix else head)
+
+
+class TailraceError(Exception):
+    """A failure that trying again will not cure. It carries every problem that was found."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class UsageError(TailraceError):
+    """The command or the job file is wrong, or asks for something that would be unsafe."""
+
+
+class TransientError(TailraceError):
+    """A failure that may pass, such as a lost connection. The engine tries again."""
+
+
+def refuse(problems: Iterable[Problem], error: type[TailraceError] = TailraceError) -> None:
+    """Raises all the problems together, if there are any."""
+    found = tuple(dict.fromkeys(problems))
+    if found:
+        raise error(*found)

@@ -1,0 +1,96 @@
+"""The base of every connector's options, and the options that all sinks share."""
+
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr
+
+from tailrace.model import secrets
+
+
+class Options(BaseModel):
+    """Declares options once, for validation and for the reference page. Each field has a docstring."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        populate_by_name=True,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+    )
+
+
+class Choice(StrEnum):
+    """An option's fixed values, in any case."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        return next((member for member in cls if member.lower() == str(value).lower()), None)
+
+
+def _split_commas(value: Any) -> Any:
+    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+
+def _remember_password(value: SecretStr) -> SecretStr:
+    secrets.remember(value.get_secret_value())
+    return value
+
+
+def _remember_url(value: SecretStr) -> SecretStr:
+    secrets.remember_url(value.get_secret_value())
+    return value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+Password = Annotated[SecretStr, AfterValidator(_remember_password)]
+Url = Annotated[SecretStr, AfterValidator(_remember_url)]
+
+
+class Progress:
+    """Marks an option that can change between two tries of one run without invalidating saved progress."""
+
+
+KEEPS_PROGRESS = Progress()
+
+
+class SchemaSaveMode(Choice):
+    CREATE_SCHEMA_WHEN_NOT_EXIST = "CREATE_SCHEMA_WHEN_NOT_EXIST"
+    RECREATE_SCHEMA = "RECREATE_SCHEMA"
+    ERROR_WHEN_SCHEMA_NOT_EXIST = "ERROR_WHEN_SCHEMA_NOT_EXIST"
+    IGNORE = "IGNORE"
+
+
+class DataSaveMode(Choice):
+    APPEND_DATA = "APPEND_DATA"
+    DROP_DATA = "DROP_DATA"
+    ERROR_WHEN_DATA_EXISTS = "ERROR_WHEN_DATA_EXISTS"
+    CUSTOM_PROCESSING = "CUSTOM_PROCESSING"
+
+
+class UnfitValues(Choice):
+    REFUSE = "refuse"
+    NULL = "null"
+
+
+class SourceOptions(Options):
+    tables: Names = ()
+    """Globs that select among the source's tables. None selects all."""
+
+
+class SinkOptions(Options):
+    schema_save_mode: Annotated[SchemaSaveMode, KEEPS_PROGRESS] = SchemaSaveMode.CREATE_SCHEMA_WHEN_NOT_EXIST
+    """What to do about the target's definition, once in each new run."""
+
+    data_save_mode: Annotated[DataSaveMode, KEEPS_PROGRESS] = DataSaveMode.APPEND_DATA
+    """What to do about rows that the target already holds, once in each new run."""
+
+    text_columns: Names = ()
+    """Globs (`table.column`) of columns to create as text, which keeps values that the nearest type cannot hold."""
+
+    unfit_values: Annotated[UnfitValues, KEEPS_PROGRESS] = UnfitValues.REFUSE
+    """A value that the target's column cannot hold stops the table, or is written as NULL and counted."""
+
+    nul_replacement: Annotated[str | None, KEEPS_PROGRESS] = None
+    """Text to write, and count, in place of a NUL character where the target cannot hold one."""

@@ -1,0 +1,112 @@
+"""Finds the values that a type does not hold."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tailrace.model.types import DataType, Extra, Kind
+from tailrace.values.arrow import arrow_type, holds_byte, is_text
+from tailrace.values.parsing import parse
+
+Misfit = tuple[pa.Array, str]
+"""A mask of rows, and what is wrong with them."""
+
+_AFTER_DAY = r"( \d\d:\d\d:\d\d\.\d{6}(\+00:00)?)?"
+_DATE_FORMS = {
+    Extra.INFINITY: r"-?infinity",
+    Extra.WIDE_YEAR: rf"\d{{5,}}-\d\d-\d\d{_AFTER_DAY}|\d{{4,}}-\d\d-\d\d{_AFTER_DAY} BC",
+    Extra.ZERO_DATE: rf"\d{{4}}-(0\d|1[0-2])-([0-2]\d|3[01]){_AFTER_DAY}",
+    Extra.NANOSECONDS: r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{7,9}(\+00:00)?",
+}
+# The text forms of values that the Arrow types cannot hold. The first that matches names the value.
+_EXTRA_FORMS = {
+    Kind.DECIMAL: {Extra.NAN: "NaN", Extra.INFINITY: "-?Infinity"},
+    Kind.DATE: _DATE_FORMS,
+    Kind.TIMESTAMP: _DATE_FORMS,
+    Kind.INSTANT: _DATE_FORMS,
+    Kind.TIME: {
+        Extra.END_OF_DAY: r"24:00:00\.000000",
+        Extra.NANOSECONDS: r"\d\d:\d\d:\d\d\.\d{7,9}",
+        Extra.LONG_TIME: r"-?\d{2,3}:[0-5]\d:[0-5]\d\.\d{6}",
+    },
+    Kind.ARRAY: {Extra.SHAPED_ARRAY: r"(?s)(\[-?\d+:-?\d+\])+=\{.*|\{\{.*"},
+}
+_UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+def misfits(array: pa.Array, type: DataType, source: DataType) -> Iterator[Misfit]:
+    """`array` is in a form of `type`. Checks that the `source` type makes needless are skipped."""
+    if is_text(array) and not pa.types.is_string(arrow_type(type)):
+        array, rest = parse(array, type)
+        if rest is not None:
+            yield from _odd_text(rest, type)
+    if type.kind is Kind.DECIMAL and is_text(array):
+        yield from _wide_decimals(array, type)
+    elif type.kind is Kind.INTEGER and (type.unsigned or type.bits == 24):
+        low, high = (pa.scalar(end, array.type) for end in type.integer_range)
+        yield pc.or_(pc.less(array, low), pc.greater(array, high)), "a number that is out of range"
+    elif type.kind is Kind.FLOAT:
+        yield from _floats(array, type)
+    elif type.kind in (Kind.STRING, Kind.BINARY, Kind.JSON):
+        yield from _strings(array, type, source)
+    elif type.kind is Kind.UUID and source.kind is not Kind.UUID:
+        yield pc.invert(_matches(array, _UUID)), "text that is not a UUID"
+    elif type.kind in (Kind.TIME, Kind.TIMESTAMP, Kind.INSTANT) and type.scale is not None and type.scale < 6:
+        micros, step = array.view(pa.int64()), 10 ** (6 - type.scale)
+        yield pc.not_equal(pc.multiply(pc.divide(micros, step), step), micros), "a finer fraction of a second"
+    elif type.kind is Kind.ARRAY and type.element:
+        parents = pc.list_parent_indices(array)
+        for mask, reason in misfits(array.flatten(), type.element, source.element or source):
+            yield pc.is_in(pa.array(range(len(array))), parents.filter(mask)), reason
+
+
+def _matches(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(text, f"^(?:{pattern})$")
+
+
+def _odd_text(rest: pa.Array, type: DataType) -> Iterator[Misfit]:
+    for extra, pattern in _EXTRA_FORMS.get(type.kind, {}).items():
+        found = _matches(rest, pattern)
+        if extra not in type.extras:
+            yield found, extra
+        elif type.scale is not None and type.scale < 6 and type.kind is not Kind.DECIMAL:
+            finer = pc.match_substring_regex(rest, rf"\.\d{{{type.scale}}}0*[1-9]")
+            yield pc.and_(found, finer), "a finer fraction of a second"
+        rest = pc.if_else(found, None, rest)
+    yield rest.is_valid(), f"a value that is not exactly a {type}"
+
+
+def _wide_decimals(text: pa.Array, type: DataType) -> Iterator[Misfit]:
+    plain = _matches(text, r"[+-]?(\d+\.?\d*|\.\d+)")
+    yield from _odd_text(pc.if_else(plain, None, text), type)
+    if type.precision is not None:
+        scale = type.scale or 0
+        parts = pc.extract_regex(text, r"^[+-]?0*(?P<whole>\d*?)(?P<zeros>0*)(?:\.(?P<fraction>\d*?)0*)?$")
+        whole, zeros, fraction = (pc.binary_length(pc.struct_field(parts, index)) for index in range(3))
+        too_long = pc.greater(pc.add(whole, zeros), max(type.precision - scale, 0))
+        rounded = pc.or_(pc.greater(fraction, max(scale, 0)), pc.and_(pc.greater(whole, 0), pc.less(zeros, -scale)))
+        yield pc.or_(too_long, rounded), "a number with more digits"
+
+
+def _floats(array: pa.Array, type: DataType) -> Iterator[Misfit]:
+    if Extra.NAN not in type.extras:
+        yield pc.is_nan(array), Extra.NAN
+    if Extra.INFINITY not in type.extras:
+        yield pc.is_inf(array), Extra.INFINITY
+    if Extra.NEGATIVE_ZERO not in type.extras:
+        bits = array.view(pa.int32() if type.bits == 32 else pa.int64())
+        yield pc.and_(pc.equal(array, 0), pc.less(bits, 0)), Extra.NEGATIVE_ZERO
+
+
+def _strings(array: pa.Array, type: DataType, source: DataType) -> Iterator[Misfit]:
+    binary = type.kind is Kind.BINARY
+    if not binary and Extra.NUL not in type.extras and holds_byte(array, 0):
+        yield pc.match_substring(array, "\0"), Extra.NUL
+    if type.length is not None and (source.kind is not type.kind or (source.length or 2**62) > type.length):
+        length = pc.binary_length(array) if binary else pc.utf8_length(array)
+        yield pc.greater(length, type.length), "a longer value"
+    if type.padded and binary:
+        yield pc.not_equal(pc.binary_length(array), type.length), "a shorter value, which would be padded"
+    elif type.padded and not source.padded:
+        yield pc.ends_with(array, " "), "trailing spaces, which would be lost"
