@@ -1,0 +1,56 @@
+# Each target does its own set-up: the virtual environment, Java and the database servers.
+
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13 python3.14 python; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+INSTALL := -m pip install --quiet --disable-pip-version-check --compile
+# Runs the command that follows with Java 17+, which is installed first if there is none.
+WITH_JAVA := JAVA_HOME="$$("$(BIN)/python" -m devtools.toolchain --java-home)" && export JAVA_HOME &&
+
+.PHONY: demo test lint bench bytecode constraints
+.NOTPARALLEL:
+
+demo: $(VENV)/.installed bytecode
+	@$(WITH_JAVA) "$(BIN)/tailrace" demo
+
+# make test ARGS="-k postgres"
+test: lint bytecode
+	"$(BIN)/python" -m devtools.toolchain postgres mysql mariadb
+	$(WITH_JAVA) PATH="$(BIN):$$PATH" pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+# make bench ARGS="--rows 200000 --only pg-pg"
+bench: $(VENV)/.installed-dev bytecode
+	@$(WITH_JAVA) "$(BIN)/python" -m bench $(ARGS)
+
+# pip does not compile an editable install, and with PYTHONDONTWRITEBYTECODE set nothing else would.
+bytecode: | $(VENV)/pyvenv.cfg
+	@"$(BIN)/python" -m compileall -q src
+
+# Pins the newest versions that pyproject.toml allows. A scratch environment keeps stray packages out.
+constraints: | $(VENV)/pyvenv.cfg
+	scratch="$$(mktemp -d)" && trap 'rm -rf "$$scratch"' EXIT && \
+	"$(BIN)/python" -m venv "$$scratch" && \
+	"$$scratch/bin/python" $(INSTALL) --no-compile --editable '.[dev]' && \
+	"$$scratch/bin/python" -m pip freeze --exclude-editable > "$$scratch/pins" && \
+	{ echo '# Written by `make constraints`.'; cat "$$scratch/pins"; } > constraints.txt
+
+$(VENV)/pyvenv.cfg:
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or newer is needed. Install it, or run: make PYTHON=/path/to/python" >&2; exit 1; }
+	@$(PYTHON) -m venv "$(VENV)" || { rm -f "$@"; echo "On Debian or Ubuntu, run: apt-get install python3-venv" >&2; exit 1; }
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	@echo "Installing Tailrace into $(VENV)" >&2
+	@"$(BIN)/python" $(INSTALL) --constraint constraints.txt --editable .
+	@touch "$@"
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	@echo "Installing Tailrace and the development tools into $(VENV)" >&2
+	@"$(BIN)/python" $(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	@touch "$@" "$(VENV)/.installed"
