@@ -1,0 +1,1 @@
+"""The benchmark: Tailrace beside its peers on one table. Run `python -m bench --help`."""

@@ -1,0 +1,92 @@
+"""The command with which each contender copies a source into a target."""
+
+import dataclasses
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import checksum
+from bench.dependencies import duckdb_python, java_environment, jdbc_drivers
+from bench.peers.protocol import Endpoint, Job
+from bench.process import BenchError, Command, Finished, run
+from bench.workload import Source, Target, Workload
+from devtools.databases import HOST
+from devtools.servers import Database
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    title: str
+    command: Callable[[Source, Target], Command]
+
+    def copy(
+        self, workload: Workload, source: Source, target_kind: str, watch: Callable[[int], None] | None = None
+    ) -> Finished:
+        """Copies the source into a fresh target, and then checks the copy."""
+        with workload.target(target_kind) as target, tempfile.TemporaryDirectory(prefix="tailrace-home-") as home:
+            command = self.command(source, target)
+            environment = {**command.environment, "TAILRACE_HOME": home}
+            finished = run(dataclasses.replace(command, environment=environment), watch)
+            checksum.require_equal(source.checksum, target)
+        return finished
+
+
+def _tailrace(source: Source, target: Target) -> Command:
+    program = Path(sys.executable).with_name("tailrace")
+    if not program.exists():
+        raise BenchError(f"{program} does not exist. Run the benchmark with `make bench`.")
+    environment = java_environment()
+
+    def url(database: Database, variable: str) -> str:
+        environment[variable] = database.password
+        return database.url.replace(database.password, f"${{{variable}}}")
+
+    origin = url(source.database, "BENCH_SOURCE_PASSWORD")
+    destination = f"{target}?format=parquet" if isinstance(target, Path) else url(target, "BENCH_TARGET_PASSWORD")
+    return Command([str(program), "sync", origin, destination, "--tables", "orders", "--json"], environment)
+
+
+def _psql(source: Source, target: Target) -> Command:
+    return Command([sys.executable, "-m", "bench.peers.psql_pipes"], stdin=_job(source, target))
+
+
+def _spark(source: Source, target: Target) -> Command:
+    arguments = [sys.executable, "-m", "bench.peers.spark_jdbc", *jdbc_drivers()]
+    return Command(arguments, java_environment(), _job(source, target))
+
+
+def _duckdb(source: Source, target: Target) -> Command:
+    return Command([duckdb_python(), "-m", "bench.peers.duckdb_copy"], stdin=_job(source, target))
+
+
+def _job(source: Source, target: Target) -> str:
+    destination = str(target / "orders") if isinstance(target, Path) else _endpoint(target)
+    return json.dumps(dataclasses.asdict(Job(_endpoint(source.database), destination, source.rows, CORES)))
+
+
+def _endpoint(database: Database) -> Endpoint:
+    server = database.server
+    return Endpoint(
+        kind=server.kind,
+        host=HOST,
+        port=server.port,
+        database=database.name,
+        user=database.user,
+        password=database.password,
+        jdbc_url=database.jdbc_url,
+        client=database.client_command,
+    )
+
+
+TAILRACE = Contender("tailrace", "Tailrace", _tailrace)
+PSQL = Contender("psql", "two `psql` pipes", _psql)
+SPARK = Contender("spark", "Spark JDBC", _spark)
+DUCKDB = Contender("duckdb", "DuckDB", _duckdb)
+CONTENDERS = (TAILRACE, PSQL, SPARK, DUCKDB)

@@ -1,0 +1,31 @@
+"""Markdown for the results."""
+
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import psutil
+
+from bench.contenders import CORES
+
+
+@dataclass(frozen=True)
+class Section:
+    markdown: str
+    complete: bool
+    """Every run ended with an equal copy. A missed target does not make a section incomplete."""
+
+
+def machine() -> str:
+    memory = psutil.virtual_memory().total / 2**30
+    return f"{platform.system()} {platform.machine()}, {CORES} cores, {memory:.0f} GiB, shared with the databases."
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """The first column is a label and the others are figures. Short rows are padded."""
+    rule = ["---", *["---:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join([*row, *[''] * (len(header) - len(row))])} |" for row in [header, rule, *rows])
+
+
+def verdict(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else '**missed**'}"

@@ -1,0 +1,73 @@
+"""How fast Tailrace and its peers copy the table."""
+
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass
+from statistics import median
+
+from bench import report
+from bench.contenders import DUCKDB, PSQL, SPARK, TAILRACE, Contender
+from bench.process import BenchError
+from bench.workload import Workload
+
+
+@dataclass(frozen=True)
+class Scenario:
+    title: str
+    source: str
+    target: str
+    peers: dict[Contender, float]
+    """How many times each peer's speed Tailrace must reach, net of start-up."""
+
+
+SCENARIOS = {
+    "pg-pg": Scenario("PostgreSQL -> PostgreSQL", "postgres", "postgres", {PSQL: 0.85, SPARK: 4, DUCKDB: 1.3}),
+    "pg-parquet": Scenario("PostgreSQL -> Parquet", "postgres", "parquet", {SPARK: 2.5, DUCKDB: 1.1}),
+    "mysql-pg": Scenario("MySQL -> PostgreSQL", "mysql", "postgres", {SPARK: 3, DUCKDB: 1.5}),
+}
+
+_HEADER = ("Contender", "Whole (s)", "Net (s)", "Net rows/s", "Tailrace, whole", "Tailrace, net", "Target, net")
+
+
+@dataclass(frozen=True)
+class Timing:
+    whole: float
+    net: float
+    """The whole process, its exit included, less the start-up that it reports."""
+
+
+def measure(workload: Workload, scenario: Scenario, names: Collection[str], rows: int, repeat: int) -> report.Section:
+    source = workload.source(scenario.source, rows)
+    contenders = [contender for contender in (TAILRACE, *scenario.peers) if contender.name in names]
+    runs: dict[Contender, list[Timing]] = {contender: [] for contender in contenders}
+    # Contenders take turns, so that a slow spell on the machine does not fall on one of them.
+    for _ in range(repeat):
+        for contender in list(runs):
+            label = f"{scenario.title}, {contender.name}"
+            try:
+                finished = contender.copy(workload, source, scenario.target)
+            except BenchError as error:
+                print(f"{label}: {error}", file=sys.stderr)
+                del runs[contender]
+                continue
+            timing = Timing(finished.seconds, finished.seconds - finished.report["startup_seconds"])
+            print(f"{label}: {timing.whole:.2f} s, {timing.net:.2f} s net, equal", file=sys.stderr)
+            runs[contender].append(timing)
+
+    medians = {
+        contender: Timing(median(timing.whole for timing in timings), median(timing.net for timing in timings))
+        for contender, timings in runs.items()
+    }
+    table = report.table(_HEADER, [_row(scenario, contender, medians, rows) for contender in contenders])
+    heading = f"### {scenario.title}: {rows:,} rows, {f'median of {repeat} runs' if repeat > 1 else 'one run'}"
+    return report.Section(f"{heading}\n\n{table}", complete=len(runs) == len(contenders))
+
+
+def _row(scenario: Scenario, contender: Contender, medians: dict[Contender, Timing], rows: int) -> list[str]:
+    if not (timing := medians.get(contender)):
+        return [contender.title, "**failed**"]
+    cells = [contender.title, f"{timing.whole:.2f}", f"{timing.net:.2f}", f"{rows / timing.net:,.0f}"]
+    if contender in scenario.peers and (ours := medians.get(TAILRACE)):
+        ratio, target = timing.net / ours.net, scenario.peers[contender]
+        cells += [f"{timing.whole / ours.whole:.2f}x", f"{ratio:.2f}x", report.verdict(f"{target}x", ratio >= target)]
+    return cells
