@@ -46,7 +46,7 @@ class Incremental(Protocol):
 @runtime_checkable
 class RawSource(Protocol):
     def raw_format(self, table: Table) -> str | None:
-        """Names the bulk format and the column types. A sink that gives the same name can take the bytes as they are."""
+        """Names the bulk format and the column types. A sink that gives the same name takes the bytes unchanged."""
 
     def read_raw(self, table: Table, split: Split) -> Iterator[bytes]: ...
 

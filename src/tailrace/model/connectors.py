@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
+from tailrace.model.errors import Problem, UsageError
 from tailrace.model.options import SinkOptions, SourceOptions
 from tailrace.model.tables import Catalog, Table
 from tailrace.model.work import Destination, Receipt, Run, Split, SplitPlan, SplitRequest, Unit
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Role = Literal["source", "sink"]
+T = TypeVar("T")
 
 
 class Source(Protocol):
@@ -105,3 +107,17 @@ class Connector:
     sink: Callable[[Any], Sink] | None = None
     types: Mapping[str, str] = field(default_factory=dict)
     """For the reference page: native types, and how they travel."""
+
+    def options_for(self, role: Role) -> type[SourceOptions] | type[SinkOptions]:
+        return self._able(self.source_options if role == "source" else self.sink_options, role)
+
+    def open_source(self, options: SourceOptions) -> Source:
+        return self._able(self.source, "source")(options)
+
+    def open_sink(self, options: SinkOptions) -> Sink:
+        return self._able(self.sink, "sink")(options)
+
+    def _able(self, part: T | None, role: Role) -> T:
+        if part is None:
+            raise UsageError(Problem("connector.role", f"{self.name} cannot be a {role}."))
+        return part

@@ -1,7 +1,8 @@
 """The base of every connector's options, and the options that all sinks share."""
 
+from collections.abc import Mapping
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr
 
@@ -19,6 +20,12 @@ class Options(BaseModel):
         coerce_numbers_to_str=True,
         hide_input_in_errors=True,
     )
+
+    needless: ClassVar[Mapping[str, str]] = {}
+    """SeaTunnel's options that cannot change the result here, each with the reason that its notice gives."""
+
+    unsupported: ClassVar[Mapping[str, object]] = {}
+    """SeaTunnel's options that are refused unless they hold the default given here."""
 
 
 class Choice(StrEnum):

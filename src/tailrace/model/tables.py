@@ -26,9 +26,12 @@ class TableId:
         """The name in a store without schemas."""
         return self.name if self.schema in (None, DEFAULT_SCHEMA) else f"{self.schema}{separator}{self.name}"
 
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        return (self.name, f"{self.schema or self.database or ''}.{self.name}", self.path)
+
     def matches(self, glob: str) -> bool:
-        spellings = (self.name, f"{self.schema or self.database}.{self.name}", self.path)
-        return any(spelling == glob or fnmatchcase(spelling, glob) for spelling in spellings)
+        return any(spelling == glob or fnmatchcase(spelling, glob) for spelling in self.spellings)
 
     def __str__(self) -> str:
         return self.flat_name(".")

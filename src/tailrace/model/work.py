@@ -64,6 +64,8 @@ class Destination:
     key: tuple[str, ...] = ()
     owned: bool = False
     """Every row in the target comes from this table in this run, so `Sink.clear` loses nothing."""
+    ordered: bool = False
+    """Rows of different splits may share a key, so the splits are written one at a time, in order."""
     waits_for: tuple[TableId, ...] = ()
     """Source tables to finish first, because foreign keys in the target point at them."""
     details: Json = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""What the database connectors share. A dialect subclasses `Session`, `SqlSource` and `SqlSink`."""

@@ -1,0 +1,110 @@
+"""The two tables in a target that make each unit land once. Format 1.
+
+``_tailrace_runs`` has a row for each live run, with its fencing token and its lowest live epoch. Every write holds a
+share lock on that row, so a takeover waits for writes in flight, and later ones see that they are stale.
+``_tailrace_ledger`` has a row for each unit, written in the same transaction as the unit's data.
+"""
+
+import json
+from dataclasses import asdict, dataclass, replace
+
+from tailrace.connectors.sql.session import Session
+from tailrace.model.errors import Problem, TailraceError
+from tailrace.model.tables import TableId
+from tailrace.model.work import Receipt, Run, Unit
+
+FORMAT = 1
+RUNS = "_tailrace_runs"
+LEDGER = "_tailrace_ledger"
+STEP_EPOCH = -1
+"""Marks the row of a statement that follows the load, which is not a unit of rows."""
+
+
+@dataclass(frozen=True)
+class LedgerSyntax:
+    insert_if_absent: str = "INSERT INTO {} ON CONFLICT DO NOTHING"
+    """It waits for another transaction that has inserted the same key."""
+    share_lock: str = ""
+    table_options: str = ""
+
+
+class Ledger:
+    def __init__(self, session: Session, home: TableId, syntax: LedgerSyntax) -> None:
+        """The tables lie in the schema and database of `home`."""
+        self._session = session
+        self._syntax = syntax
+        self.ids = [replace(home, name=RUNS), replace(home, name=LEDGER)]
+        self._runs, self._units = map(session.name, self.ids)
+        self._doing = f"keep Tailrace's ledger in {session.location}"
+
+    def exists(self) -> bool:
+        return len(self._session.read_tables(self.ids)) == len(self.ids)
+
+    def create(self) -> None:
+        for definition in (
+            f"{self._runs} (run varchar(32) NOT NULL PRIMARY KEY, format integer NOT NULL, token bigint NOT NULL, "
+            "min_epoch bigint NOT NULL)",
+            f"{self._units} (run varchar(32) NOT NULL, unit varchar(24) NOT NULL, epoch bigint NOT NULL, "
+            "receipt text NOT NULL, PRIMARY KEY (run, unit))",
+        ):
+            self._execute(f"CREATE TABLE IF NOT EXISTS {definition} {self._syntax.table_options}")
+
+    def fence(self, run: Run) -> None:
+        id = self._session.literal(run.id)
+        self._execute(self._syntax.insert_if_absent.format(f"{self._runs} VALUES ({id}, {FORMAT}, {run.token}, 0)"))
+        self._execute(f"UPDATE {self._runs} SET token = {run.token} WHERE run = {id} AND token < {run.token}")
+        self.hold(run, epoch=0)
+
+    def hold(self, run: Run, epoch: int) -> None:
+        """Raises if the run was taken over or has ended. In a transaction, that stays true until its end."""
+        rows = self._session.query(
+            f"SELECT format, token, min_epoch FROM {self._runs} WHERE {self._of(run)} {self._syntax.share_lock}",
+            self._doing,
+        )
+        if rows and rows[0][0] > FORMAT:
+            what = f"The ledger in {self._session.location} has format {rows[0][0]}, which is newer than this release."
+            raise TailraceError(Problem("ledger.format", what, "Upgrade Tailrace."))
+        if not rows or rows[0][1] != run.token or rows[0][2] > epoch:
+            what = f"Another process has taken over or ended this run in {self._session.location}."
+            raise TailraceError(Problem("ledger.fenced", what, "Nothing was written. See: tailrace jobs list"))
+
+    def enter(self, unit: Unit) -> Receipt | None:
+        """First in a unit's transaction. Returns the receipt of an earlier try that committed."""
+        self.hold(unit.run, unit.epoch)
+        if self._insert(unit.run, unit.id, unit.epoch):
+            return None
+        return self.receipt(unit.run, unit.id)
+
+    def record(self, run: Run, receipt: Receipt) -> None:
+        text = self._session.literal(json.dumps(asdict(receipt)))
+        self._execute(f"UPDATE {self._units} SET receipt = {text} WHERE {self._of(run, receipt.unit)}")
+
+    def receipt(self, run: Run, unit: str) -> Receipt | None:
+        return next(iter(self.receipts(run, unit)), None)
+
+    def receipts(self, run: Run, unit: str | None = None) -> list[Receipt]:
+        sql = f"SELECT receipt FROM {self._units} WHERE {self._of(run, unit)} AND epoch <> {STEP_EPOCH}"
+        return [Receipt(**json.loads(text)) for (text,) in self._session.query(sql, self._doing)]
+
+    def has_step(self, run: Run, step: str) -> bool:
+        return bool(self._session.query(f"SELECT 1 FROM {self._units} WHERE {self._of(run, step)}", self._doing))
+
+    def record_step(self, run: Run, step: str) -> None:
+        self._insert(run, step, STEP_EPOCH)
+
+    def forget(self, run: Run) -> None:
+        """Without its row in the first table, no write of the run can begin."""
+        with self._session.transaction(self._doing):
+            self._execute(f"DELETE FROM {self._runs} WHERE {self._of(run)}")
+            self._execute(f"DELETE FROM {self._units} WHERE {self._of(run)}")
+
+    def _insert(self, run: Run, unit: str, epoch: int) -> bool:
+        values = f"{self._session.literal(run.id)}, {self._session.literal(unit)}, {epoch}, ''"
+        return self._execute(self._syntax.insert_if_absent.format(f"{self._units} VALUES ({values})")) > 0
+
+    def _of(self, run: Run, unit: str | None = None) -> str:
+        condition = f"run = {self._session.literal(run.id)}"
+        return condition if unit is None else f"{condition} AND unit = {self._session.literal(unit)}"
+
+    def _execute(self, sql: str) -> int:
+        return self._session.execute(sql, self._doing)

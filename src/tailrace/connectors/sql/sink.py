@@ -1,0 +1,346 @@
+"""The part of a database sink that is the same in every dialect."""
+
+import hashlib
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, ClassVar, Generic
+
+import pyarrow as pa
+
+from tailrace.connectors.sql.design import Blueprint, Design
+from tailrace.connectors.sql.ledger import Ledger, LedgerSyntax
+from tailrace.connectors.sql.options import SqlSinkOptions
+from tailrace.connectors.sql.parameters import parameter_values
+from tailrace.connectors.sql.planning import Planner, matching_column
+from tailrace.connectors.sql.prepared import PreparedTransactions, TransactionId
+from tailrace.connectors.sql.source import S, SqlSource
+from tailrace.connectors.sql.statements import bind, quoted_parts
+from tailrace.connectors.targets import fill_placeholders
+from tailrace.model.abilities import Written
+from tailrace.model.connectors import SinkRequest
+from tailrace.model.errors import Problem, TailraceError, TransientError, UsageError
+from tailrace.model.tables import Column, ForeignKey, Table, TableId
+from tailrace.model.work import Destination, Receipt, Run, Unit, WriteMode
+
+_FENCE_TRIES = 20
+
+
+class SqlSink(ABC, Generic[S]):
+    ledger_syntax: ClassVar[LedgerSyntax] = LedgerSyntax()
+    enforces_foreign_keys: ClassVar[bool] = True
+    max_writers: int | None = None
+
+    def __init__(self, options: SqlSinkOptions, session: S) -> None:
+        self.options = options
+        self.session = session
+        session.connect_retries = options.max_retries
+
+    @abstractmethod
+    def place(self, source: TableId, database: str | None, schema: str | None, name: str | None) -> TableId:
+        """A target's id as `read_tables` knows it. The parts are what the options give; the rest follows the source."""
+
+    @abstractmethod
+    def ledger_home(self) -> TableId:
+        """Any id in the schema and database where the ledger lies."""
+
+    @abstractmethod
+    def design(self, blueprint: Blueprint) -> Design: ...
+
+    @abstractmethod
+    def obstacles(self, destinations: Sequence[Destination]) -> Iterator[Problem]:
+        """Whatever would stop the plan: a missing privilege, or an outside foreign key on a table to be emptied."""
+
+    @abstractmethod
+    def empty_tables(self, ids: Sequence[TableId], *, drop: bool) -> None:
+        """Truncates or drops tables, which may refer to each other. One that is missing is no error when dropping."""
+
+    @abstractmethod
+    def insert(self, table: Table, batches: Iterable[pa.RecordBatch]) -> int:
+        """Bulk-loads in the open transaction, and fails unless each row is stored as given. Returns the row count."""
+
+    @abstractmethod
+    def upsert(self, table: Table, key: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
+        """Likewise, but updates the rows that have these keys. It never deletes, and needs no unique index."""
+
+    @abstractmethod
+    def delete(self, table: Table, key: Sequence[str], keys: Iterable[pa.RecordBatch]) -> None: ...
+
+    @abstractmethod
+    def reader(self) -> SqlSource[S]:
+        """A source on the same database, with a session of its own."""
+
+    def prepared_transactions(self) -> PreparedTransactions | None:
+        return None
+
+    def fold_table(self, name: str) -> str:
+        """Two table names that fold alike are the same name to the database."""
+        return name
+
+    def fold_column(self, name: str) -> str:
+        return name
+
+    def move_sequences(self, target: Table, source: Table) -> list[str]:
+        """Statements that make new ids start past the copied ones."""
+        return []
+
+    def cautions(self, target: Table) -> tuple[str, ...]:
+        """Notes on an existing target, such as a trigger that may change what is written."""
+        return ()
+
+    def drop_foreign_key(self, table: TableId, key: ForeignKey) -> str:
+        return f"ALTER TABLE {self.session.name(table)} DROP CONSTRAINT {self.session.quote(key.name)}"
+
+    def database_exists(self) -> bool:
+        return True
+
+    def create_ledger(self) -> None:
+        """A dialect first creates the database or schema that holds it."""
+        self.ledger.create()
+
+    def run_ddl(self, statement: str, doing: str) -> None:
+        """Where DDL commits by itself, a crash can repeat it. Such a dialect passes over "already exists" here."""
+        self.session.execute(statement, doing)
+
+    def run_script(self, script: str, doing: str) -> None:
+        """The user's `custom_sql`, which may hold several statements."""
+        self.session.execute(script, doing)
+
+    def parameter_values(self, array: pa.Array, column: Column) -> list[Any]:
+        """A source's column as parameters of the user's `query`."""
+        return parameter_values(array, column)
+
+    def fence(self, run: Run) -> None:
+        """A dialect with prepared transactions limits the wait for locks here, and fails with `TransientError`."""
+        self.ledger.fence(run)
+
+    @property
+    def location(self) -> str:
+        return self.session.location
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.session, self.ledger_home(), self.ledger_syntax)
+
+    def close(self) -> None:
+        self.session.close()
+
+    def target_id(self, table: Table) -> TableId:
+        options = self.options
+        # Split before filling, so that a dot in a source's name stays in the name.
+        *qualifiers, pattern = re.split(r"\.(?![^{]*\})", options.table) if options.table else [None]
+        schema = options.target_schema or (qualifiers[-1] if qualifiers else None)
+        database, schema, name = (
+            part and fill_placeholders(part, table) for part in (options.database, schema, pattern)
+        )
+        id = self.place(table.id, database or None, schema and options.field_ide.apply(schema), name)
+        return replace(id, name=options.field_ide.apply(f"{options.table_prefix}{id.name}{options.table_suffix}"))
+
+    def fill_statement(self, sql: str, table: Table) -> str:
+        """Placeholders in the user's SQL. A name goes in as a name, or as text inside quotes, and never as SQL."""
+
+        def fill(part: str, quoted: bool) -> str:
+            if not quoted:
+                return fill_placeholders(
+                    part, table, lambda name: name if re.fullmatch(r"[\w.]+", name) else self.session.quote(name)
+                )
+            if part[0] == "'":
+                return fill_placeholders(part, table, lambda name: self.session.literal(name).partition("'")[2][:-1])
+            return (
+                fill_placeholders(part, table, lambda name: name.replace(part[0], part[0] * 2))
+                if part[0] in '"`'
+                else part
+            )
+
+        return "".join(fill(part, index % 2 == 1) for index, part in enumerate(quoted_parts(sql)))
+
+    def existing_tables(self, ids: Sequence[TableId]) -> dict[TableId, Table]:
+        return self.session.read_tables(ids) if self.database_exists() else {}
+
+    def has_rows(self, id: TableId) -> bool:
+        return bool(self.session.query(f"SELECT 1 FROM {self.session.name(id)} LIMIT 1", f"read the target {id}"))
+
+    def plan(self, request: SinkRequest) -> list[Destination]:
+        if self.options.is_exactly_once and self.prepared_transactions() is None:
+            what = f"{self.location} has no prepared transactions, which is_exactly_once asks for."
+            raise UsageError(Problem("sink.prepared", what, "Remove the option. Rows land exactly once without it."))
+        if self.options.query is None:
+            return Planner(self, request).plan()
+        destinations = []
+        for table in request.tables:
+            statement = bind(self.fill_statement(self.options.query, table), table, self.session.parameter)
+            details = {"query": statement.sql, "parameters": statement.columns}
+            destinations.append(Destination(table.id, table, table.column_names, details=details))
+        return destinations
+
+    def claim(self, run: Run) -> list[Receipt]:
+        if not (self.database_exists() and self.ledger.exists()):
+            self.create_ledger()
+        for tries_left in reversed(range(_FENCE_TRIES)):
+            # A prepared transaction holds its share lock, and a write in flight may prepare one at any moment.
+            self._roll_back_prepared(run)
+            try:
+                self.fence(run)
+                break
+            except TransientError:
+                if not tries_left or not self.options.is_exactly_once:
+                    raise
+        return self.ledger.receipts(run)
+
+    def _roll_back_prepared(self, run: Run) -> None:
+        if self.options.is_exactly_once and (transactions := self.prepared_transactions()):
+            for id in transactions.pending():
+                if id.run == run.id:
+                    transactions.rollback(id)
+
+    def prepare(self, run: Run, destinations: Sequence[Destination]) -> None:
+        with self.session.transaction():
+            for flag in ("drop", "truncate"):
+                ids = dict.fromkeys(each.table.id for each in destinations if each.details.get(flag))
+                if ids:
+                    self.empty_tables(list(ids), drop=flag == "drop")
+        done: set[str] = set()
+        for destination in destinations:
+            # One transaction for each table, since thousands of tables would exhaust the server's lock table.
+            with self.session.transaction():
+                for statement in destination.details.get("create", ()):
+                    if statement not in done:
+                        done.add(statement)
+                        self.run_ddl(statement, f"create {destination.table.id}")
+            self._run_steps(run, destination, "suspend", "suspend a foreign key of")
+            if script := destination.details.get("custom_sql"):
+                self._run_once(run, script, "run custom_sql", self.run_script)
+
+    def write(self, unit: Unit, destination: Destination, batches: Iterable[pa.RecordBatch]) -> Receipt:
+        if "query" in destination.details:
+            load = partial(self._run_for_each_row, destination, batches)
+        elif destination.mode is WriteMode.UPSERT:
+            load = partial(self.upsert, destination.table, destination.key, batches)
+        else:
+            load = partial(self.insert, destination.table, batches)
+        return self.write_once(unit, load, lambda: sum(batch.num_rows for batch in batches))
+
+    def write_once(self, unit: Unit, load: Callable[[], int], count: Callable[[], int]) -> Receipt:
+        """`load` writes the unit's rows, and `count` reads them only to count them."""
+        transactions = self.prepared_transactions() if self.options.is_exactly_once else None
+        if transactions is None:
+            with self.session.transaction():
+                return self.ledger.enter(unit) or self._load(unit, load)
+        id = TransactionId(unit.run.id, unit.id)
+        with self.session.abandoning():
+            # An earlier try that is prepared would block this one, and its row count is hidden until it commits.
+            if id in transactions.pending():
+                return Receipt(unit.id, count(), {"transaction": str(id)})
+            transactions.begin(id)
+            if earlier := self.ledger.enter(unit):
+                self.session.close()
+                return earlier
+            receipt = self._load(unit, load)
+            transactions.prepare(id)
+        return replace(receipt, pending={"transaction": str(id)})
+
+    def _load(self, unit: Unit, load: Callable[[], int]) -> Receipt:
+        receipt = Receipt(unit.id, load())
+        self.ledger.record(unit.run, receipt)
+        return receipt
+
+    def _run_for_each_row(self, destination: Destination, batches: Iterable[pa.RecordBatch]) -> int:
+        columns = [destination.table.column(name) for name in destination.details["parameters"]]
+        rows = 0
+        for batch in batches:
+            values = [self.parameter_values(batch[column.name], column) for column in columns]
+            parameters = zip(*values, strict=True) if values else [()] * batch.num_rows
+            self.session.execute_many(destination.details["query"], parameters, "run the sink's query")
+            rows += batch.num_rows
+        return rows
+
+    def commit(self, run: Run, receipts: Sequence[Receipt]) -> None:
+        for receipt in receipts:
+            for tries_left in reversed(range(self.options.max_commit_attempts)):
+                try:
+                    self._commit(run, receipt)
+                    break
+                except TransientError:
+                    if not tries_left:
+                        raise
+                    self.session.close()
+                    time.sleep(1)
+
+    def _commit(self, run: Run, receipt: Receipt) -> None:
+        id, transactions = TransactionId(run.id, receipt.unit), self.prepared_transactions()
+        if transactions and id in transactions.pending():
+            transactions.commit(id)
+        if self.ledger.receipt(run, receipt.unit):
+            return
+        what = f"The prepared transaction {id} in {self.location} was rolled back by someone else, so rows are missing."
+        raise TailraceError(Problem("sink.lost-transaction", what, "Run again with --replace."))
+
+    def clear(self, run: Run, destination: Destination) -> None:
+        with self.session.transaction():
+            self.ledger.hold(run, epoch=0)
+            self.session.execute(f"DELETE FROM {self.session.name(destination.table.id)}")
+
+    def complete(self, run: Run, destination: Destination) -> None:
+        self._run_steps(run, destination, "constraints", "add a key to")
+        if self.options.create_index:
+            self._run_steps(run, destination, "indexes", "build an index (which create_index=false would skip) on")
+        self._run_steps(run, destination, "sequences", "move the sequence of")
+
+    def finish(self, run: Run, destinations: Sequence[Destination]) -> None:
+        for destination in destinations:
+            self._run_steps(run, destination, "foreign_keys", "add a foreign key to")
+
+    def _run_steps(self, run: Run, destination: Destination, stage: str, doing: str) -> None:
+        for statement in destination.details.get(stage, ()):
+            self._run_once(run, statement, f"{doing} {destination.table.id}", self.run_ddl)
+
+    def _run_once(self, run: Run, statement: str, doing: str, execute: Callable[[str, str], None]) -> None:
+        step = "step-" + hashlib.sha256(statement.encode()).hexdigest()[:19]
+        with self.session.transaction(doing):
+            self.ledger.hold(run, epoch=0)
+            if not self.ledger.has_step(run, step):
+                execute(statement, doing)
+                self.ledger.record_step(run, step)
+
+    def release(self, run: Run) -> None:
+        if self.database_exists() and self.ledger.exists():
+            self._roll_back_prepared(run)
+            self.ledger.forget(run)
+
+    def read_back(self, tables: Sequence[Table]) -> list[Written | None]:
+        if self.options.query:
+            what = "A sink with its own query has no table to compare with."
+            raise TailraceError(Problem("verify.query", what, "Compare by URL: tailrace verify SOURCE TARGET"))
+        ids = [self.target_id(table) for table in tables]
+        existing, reader = self.existing_tables(ids), self.reader()
+        found = {table.id: table for table in reader.inspect(list(existing.values()))}
+
+        def written(source: Table, target: Table) -> Written:
+            matches = {
+                name: matching_column(target, self.options.field_ide.apply(name)) for name in source.column_names
+            }
+            columns = {name: match for name, match in matches.items() if match}
+            names = {column.name for column in columns.values()}
+            narrowed = replace(
+                target,
+                columns=tuple(columns.values()),
+                primary_key=target.primary_key if set(target.primary_key) <= names else (),
+                indexes=tuple(index for index in target.indexes if set(index.columns) <= names),
+            )
+            return Written(reader, narrowed, tuple(columns))
+
+        return [written(table, found[id]) if id in found else None for table, id in zip(tables, ids, strict=True)]
+
+    def delete_rows(self, table: Table, key: Sequence[str], keys: Iterable[pa.RecordBatch]) -> None:
+        with self.session.transaction():
+            self.delete(table, key, keys)
+
+    def upsert_rows(self, table: Table, key: Sequence[str], rows: Iterable[pa.RecordBatch]) -> None:
+        stored = replace(table, columns=tuple(column for column in table.columns if not column.generated))
+        with self.session.transaction():
+            self.upsert(stored, key, (batch.select(list(stored.column_names)) for batch in rows))
+            for statement in self.move_sequences(stored, stored):
+                self.run_ddl(statement, f"move the sequence of {table.id}")
