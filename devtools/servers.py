@@ -19,7 +19,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import psycopg2
 import pymysql
@@ -42,7 +42,8 @@ class ServerError(RuntimeError):
 class Server(ABC):
     """A running server. It ends with `stop()`, with its `with` block or with this process."""
 
-    kind: ClassVar[Literal["postgres", "mysql", "mariadb"]]
+    kind: ClassVar[str]
+    """One of postgres, mysql and mariadb."""
     user: ClassVar[str]
     port: int
 
@@ -276,7 +277,7 @@ def start_mysql(
 def start_mariadb(
     *, durable: bool = False, local_infile: bool = False, folder: Path | None = None, settings: Settings | None = None
 ) -> Server:
-    """Starts MariaDB, like `start_postgres`. Without `local_infile` that setting keeps the server's default: on."""
+    """Starts MariaDB, like `start_mysql`."""
     # MySQL logs rows by default.
     binlog: Settings = {"log_bin": "binlog", "binlog_format": "ROW", "server_id": 1}
     return _MariaDBServer({**binlog, **_mysql_settings(durable, local_infile), **(settings or {})}, folder)

@@ -90,7 +90,7 @@ TOOLS = {
         version_pattern=r"Apache Maven (\d+)",
         minimum=(3,),
         advice="apt-get install maven, or brew install maven",
-        conda=("maven", "openjdk=17"),
+        conda=("maven",),
     ),
 }
 
@@ -130,8 +130,12 @@ def require(name: str) -> Installation:
         return _find(tool, prefix) or _install(tool, prefix)
 
 
+@cache
 def java_home() -> Path:
-    return require("java").prefix
+    # The `java` on PATH may be a version manager's shim or the stub of macOS, so ask it where it lives.
+    command = [str(require("java").program), "-XshowSettings:properties", "-version"]
+    match = re.search(r"(?m)^\s*java\.home = (.+)$", subprocess.run(command, capture_output=True, text=True).stderr)
+    return Path(match[1]) if match else require("java").prefix
 
 
 def _find(tool: Tool, prefix: Path) -> Installation | None:
@@ -156,12 +160,9 @@ def _folders(tool: Tool, prefix: Path) -> Iterator[Path]:
 def _suits(tool: Tool, found: Installation) -> bool:
     if not all((found.bin / companion).exists() for companion in tool.companions):
         return False
-    # Maven finds Java through PATH, and conda puts one beside it.
-    path = os.pathsep.join([*os.get_exec_path(), str(found.bin)])
+    environment = {**os.environ, "JAVA_HOME": str(java_home())} if tool.program == "mvn" else None
     try:
-        result = subprocess.run(
-            [found.program, "--version"], capture_output=True, text=True, env={**os.environ, "PATH": path}
-        )
+        result = subprocess.run([found.program, "--version"], capture_output=True, text=True, env=environment)
     except OSError:
         return False
     match = re.search(tool.version_pattern, result.stdout)

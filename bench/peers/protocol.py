@@ -42,7 +42,8 @@ class Job:
 
 def read_job() -> Job:
     fields = json.load(sys.stdin)
-    return Job(**{name: Endpoint(**value) if isinstance(value, dict) else value for name, value in fields.items()})
+    target = fields["target"] if isinstance(fields["target"], str) else Endpoint(**fields["target"])
+    return Job(Endpoint(**fields["source"]), target, fields["rows"], fields["cores"])
 
 
 def report_started() -> None:
