@@ -21,7 +21,7 @@ Holding = Callable[[Table, Sequence[Row]], Source]
 class SourceContract:
     """Inherit it, and supply the fixture ``source_holding``.
 
-    That is a function which stores a table and its rows (`load_rows` does, through a sink) and returns a source on them.
+    That function stores a table and its rows (`load_rows` does, through a sink) and returns a source on them.
     """
 
     @pytest.mark.parametrize("keyed", [True, False])

@@ -196,7 +196,8 @@ class SqlSource(ABC, Generic[S]):
         rows, found = self.boundaries(table, key, request, condition)
         edges: list[Boundary | None] = [None, *dict.fromkeys(found), None]
         conditions = [
-            all_of(low and self.at_least(key, low), high and self.below(key, high)) for low, high in pairwise(edges)
+            all_of(self.at_least(key, low) if low else None, self.below(key, high) if high else None)
+            for low, high in pairwise(edges)
         ]
         if len(conditions) > 1 and table.column(key[0]).nullable:
             conditions[0] += f" OR {self.session.quote(key[0])} IS NULL"
@@ -225,7 +226,8 @@ class SqlSource(ABC, Generic[S]):
     ) -> list[Boundary]:
         columns = self.session.quote_all(key)
         present = all_of(condition, f"{self.session.quote(key[0])} IS NOT NULL")
-        numbered = f"SELECT {columns}, ROW_NUMBER() OVER (ORDER BY {columns}) - 1 AS _tailrace_n FROM {relation} WHERE {present}"
+        number = f"ROW_NUMBER() OVER (ORDER BY {columns}) - 1 AS _tailrace_n"
+        numbered = f"SELECT {columns}, {number} FROM {relation} WHERE {present}"
         literals = ", ".join(self.as_literal(table.column(name)) for name in key)
         return self.session.query(
             f"SELECT {literals} FROM ({numbered}) AS _tailrace_keys "
