@@ -1,0 +1,99 @@
+"""COPY as streams of bytes. psycopg2 moves each row in C, and Python sees only large chunks."""
+
+import io
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from queue import Queue
+from typing import Any
+
+import psycopg2
+
+from tailrace.connectors.sql.session import Session
+
+CHUNK_BYTES = 1 << 20
+
+
+class _Abandoned(Exception):
+    pass
+
+
+class _Outlet(io.RawIOBase):
+    """Hands what psycopg2 writes, on its own thread, to the reader."""
+
+    def __init__(self) -> None:
+        self.chunks: Queue[bytes | BaseException | None] = Queue(maxsize=4)
+        self.abandoned = False
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        if self.abandoned:
+            raise _Abandoned
+        self.chunks.put(bytes(data))
+        return len(data)
+
+
+def copy_out(session: Session, statement: str, doing: str) -> Iterator[bytes]:
+    """The chunks do not end at row boundaries."""
+    connection, outlet = session.connection, _Outlet()
+
+    def pump() -> None:
+        buffered = io.BufferedWriter(outlet, CHUNK_BYTES)
+        try:
+            with connection.cursor() as cursor:
+                cursor.copy_expert(statement, buffered)
+            buffered.flush()
+            outlet.chunks.put(None)
+        except BaseException as error:
+            outlet.abandoned = True
+            outlet.chunks.put(error)
+        with suppress(_Abandoned):
+            buffered.close()
+
+    threading.Thread(target=pump, name="tailrace-copy", daemon=True).start()
+    item: bytes | BaseException | None = b""
+    with session.abandoning(), session.explaining(doing):
+        try:
+            while isinstance(item := outlet.chunks.get(), bytes):
+                yield item
+        finally:
+            if isinstance(item, bytes):
+                outlet.abandoned = True
+                with suppress(psycopg2.Error):
+                    connection.cancel()
+                while isinstance(outlet.chunks.get(), bytes):
+                    pass
+        if item is not None:
+            raise item
+
+
+class _Inlet:
+    """psycopg2 replaces an error of the file that it reads with one of its own, so this keeps the first."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self.error: BaseException | None = None
+
+    def read(self, _size: int) -> bytes:
+        try:
+            return next(self._chunks, b"")
+        except BaseException as error:
+            self.error = error
+            raise _Abandoned from None
+
+    readline = read
+
+
+def copy_in(session: Session, statement: str, chunks: Iterable[bytes], doing: str) -> int:
+    """Returns the number of rows that the server stored."""
+    inlet = _Inlet(chunks)
+    with session.explaining(doing), session.connection.cursor() as cursor:
+        try:
+            cursor.copy_expert(statement, inlet)
+        except (psycopg2.Error, _Abandoned):
+            if inlet.error:
+                raise inlet.error from None
+            raise
+        return cursor.rowcount

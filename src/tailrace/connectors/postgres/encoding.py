@@ -1,0 +1,141 @@
+"""Arrow to COPY's formats, a column at a time. The server loads the binary one about twice as fast as text."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tailrace.model.tables import Column
+from tailrace.model.types import DataType, Kind
+from tailrace.values import is_text, to_text
+from tailrace.values.arrow import offsets_and_bytes
+
+BINARY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+BINARY_TRAILER = b"\xff\xff"
+
+_NULL = b"\xff\xff\xff\xff"
+_DAYS_TO_2000 = 10_957
+_MICROS_TO_2000 = _DAYS_TO_2000 * 86_400_000_000
+# For each type: its layout in Arrow, and what to subtract from it.
+_NUMBERS = {
+    "int2": ("i2", 0),
+    "int4": ("i4", 0),
+    "int8": ("i8", 0),
+    "float4": ("i4", 0),
+    "float8": ("i8", 0),
+    "date": ("i4", _DAYS_TO_2000),
+    "time": ("i8", 0),
+    "timestamp": ("i8", _MICROS_TO_2000),
+    "timestamptz": ("i8", _MICROS_TO_2000),
+}
+_AS_THEY_ARE = {"text", "varchar", "bpchar", "json", "enum", "bytea"}
+_INT64_DIGITS = 18
+_NEGATIVE = 0x4000
+_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_SHAPED = re.compile(r"\{|\[-?\d+:")
+
+Fields = list[pa.Array]
+"""The parts of one column's field in each row, none of them NULL."""
+
+
+def fits_binary(batch: pa.RecordBatch, columns: Sequence[Column]) -> bool:
+    return all(_encoder(column, array) for column, array in zip(columns, batch.columns, strict=True))
+
+
+def encode_binary(batch: pa.RecordBatch, columns: Sequence[Column]) -> bytes:
+    parts: list[Any] = [len(columns).to_bytes(2, "big")]
+    for column, array in zip(columns, batch.columns, strict=True):
+        encoder = _encoder(column, array)
+        assert encoder is not None
+        parts += encoder(array, column)
+    return bytes(offsets_and_bytes(pc.binary_join_element_wise(*parts, b""))[1])
+
+
+def encode_text(batch: pa.RecordBatch, columns: Sequence[Column]) -> bytes:
+    fields = []
+    for column, array in zip(columns, batch.columns, strict=True):
+        text = array_literals(array, column.type) if column.type.kind is Kind.ARRAY else to_text(array, column.type)
+        if column.type.kind in (Kind.STRING, Kind.JSON, Kind.BINARY, Kind.ARRAY):
+            for character, escape in _ESCAPES.items():
+                text = pc.replace_substring(text, character, escape)
+        fields.append(pc.fill_null(text, "\\N"))
+    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*fields, "\t"), "\n", "")
+    return bytes(offsets_and_bytes(lines)[1])
+
+
+def array_literals(array: pa.Array, type: DataType) -> pa.Array:
+    def element(item: Any) -> str:
+        return "NULL" if item is None else '"' + str(item).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+    def literal(text: str | None) -> str | None:
+        if text is None or _SHAPED.match(text):
+            return text
+        return "{" + ",".join(map(element, json.loads(text, parse_int=str, parse_float=str))) + "}"
+
+    return pa.array(list(map(literal, to_text(array, type).to_pylist())), pa.string())
+
+
+def _encoder(column: Column, array: pa.Array) -> Callable[[pa.Array, Column], Fields] | None:
+    base = column.details["base"]
+    if base in _AS_THEY_ARE:
+        return _bytes
+    if is_text(array):
+        return None
+    if base == "numeric":
+        return _numerics if array.type.precision + -array.type.scale % 4 <= _INT64_DIGITS else None
+    return _numbers if base in _NUMBERS else _booleans if base == "bool" else None
+
+
+def _values(array: pa.Array, layout: str, stride: int = 1) -> npt.NDArray[Any]:
+    words = np.frombuffer(array.buffers()[1], layout, (array.offset + len(array)) * stride)
+    return words[array.offset * stride :: stride]
+
+
+def _fixed(array: pa.Array, records: npt.NDArray[Any]) -> pa.Array:
+    """One record for each row, or NULL's mark where the array is NULL."""
+    offsets = np.arange(len(array) + 1, dtype=np.int32) * np.int32(records.nbytes // len(array))
+    data = pa.py_buffer(records.reshape(-1).view(np.uint8))
+    fields = pa.Array.from_buffers(pa.binary(), len(array), [None, pa.py_buffer(offsets), data])
+    return pc.if_else(array.is_valid(), fields, _NULL) if array.null_count else fields
+
+
+def _sized(array: pa.Array, layout: str, values: npt.NDArray[Any]) -> Fields:
+    records = np.empty(len(array), [("length", ">i4"), ("value", layout)])
+    records["length"] = records.dtype["value"].itemsize
+    records["value"] = values
+    return [_fixed(array, records)]
+
+
+def _numbers(array: pa.Array, column: Column) -> Fields:
+    layout, epoch = _NUMBERS[column.details["base"]]
+    values = _values(array, layout)
+    return _sized(array, f">{layout}", values - epoch if epoch else values)
+
+
+def _booleans(array: pa.Array, _: Column) -> Fields:
+    return _sized(array, "i1", _values(array.cast(pa.int8()), "i1"))
+
+
+def _bytes(array: pa.Array, _: Column) -> Fields:
+    lengths = _values(pc.fill_null(pc.binary_length(array), -1), "i4").astype(">i4")
+    data = array.view(pa.binary())
+    return [_fixed(pa.repeat(True, len(array)), lengths), pc.fill_null(data, b"") if array.null_count else data]
+
+
+def _numerics(array: pa.Array, _: Column) -> Fields:
+    """Base-10,000 digits, the same number for every row. The server strips the zeros."""
+    scale, padding = array.type.scale, -array.type.scale % 4
+    digits = -(-(array.type.precision + padding) // 4)
+    unscaled = _values(array, "i8", stride=2)
+    magnitude = np.abs(unscaled) * 10**padding
+    words = np.empty((len(array), 6 + digits), ">i2")
+    words[:, :6] = (0, 8 + 2 * digits, digits, digits - (scale + padding) // 4 - 1, 0, scale)
+    words[:, 4] = (unscaled < 0) * _NEGATIVE
+    for place in range(digits):
+        magnitude, words[:, -1 - place] = np.divmod(magnitude, 10_000)
+    return [_fixed(array, words)]

@@ -1,0 +1,66 @@
+"""What a target database already has, so that a design creates only what is missing."""
+
+from tailrace.connectors.postgres.catalog import qualified_names
+from tailrace.connectors.postgres.dependencies import Dependencies, Needs
+from tailrace.connectors.sql.session import Session
+from tailrace.model.tables import TableId
+
+# Each relation, and the table that it would be dropped with.
+_RELATIONS = """
+    SELECT n.nspname, c.relname, o.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    LEFT JOIN pg_index i ON i.indexrelid = c.oid
+    JOIN pg_class o ON o.oid = coalesce(pg_partition_root(coalesce(i.indrelid, c.oid)), i.indrelid, c.oid)
+    WHERE n.nspname !~ '^pg_'
+"""
+
+
+class Inventory:
+    def __init__(self, session: Session, *, new_database: bool) -> None:
+        """For a database that is yet to be created, `session` is on another of the same server."""
+        self._session = session
+        self.collations = self._names("SELECT collname FROM pg_collation")
+        self._extensions = self._names("SELECT name FROM pg_available_extensions")
+        self._reserved: set[tuple[str | None, str]] = set()
+        if new_database:
+            self.schemas, self._types, self._owners = {"public", "pg_catalog"}, {}, {}
+            return
+        self.schemas = self._names("SELECT nspname FROM pg_namespace")
+        self._owners = {(schema, name): owner for schema, name, owner in session.query(_RELATIONS)}
+        with qualified_names(session):
+            self._types = Dependencies(session).definitions()
+
+    def _names(self, query: str) -> set[str]:
+        return {name for (name,) in self._session.query(query)}
+
+    def reserve(self, relation: TableId, table: TableId) -> bool:
+        """Takes a name for a part of a table, unless it is in use. What the table's old self holds is free."""
+        key = (relation.schema, relation.name)
+        if key in self._reserved or self._owners.get(key, table.name) != table.name:
+            return False
+        self._reserved.add(key)
+        return True
+
+    def create_schema(self, schema: str | None) -> list[str]:
+        """Even with IF NOT EXISTS the statement needs a privilege, so it is left out where it can be."""
+        if schema is None or schema in self.schemas:
+            return []
+        return [f"CREATE SCHEMA IF NOT EXISTS {self._session.quote(schema)}"]
+
+    def create(self, needs: Needs) -> list[str] | None:
+        """None if a need cannot be met. A type of the same name must be the same, or values could change."""
+        if needs is None:
+            return None
+        statements = []
+        for need in needs:
+            statements += self.create_schema(need["schema"])
+            if need["kind"] == "extension":
+                if need["name"] not in self._extensions:
+                    return None
+                statements.append(need["sql"])
+            elif need["name"] not in self._types:
+                literal = self._session.literal
+                guarded = f"BEGIN IF to_regtype({literal(need['name'])}) IS NULL THEN EXECUTE {literal(need['sql'])}; END IF; END"
+                statements.append(f"DO {literal(guarded)}")
+            elif self._types[need["name"]]["sql"] != need["sql"]:
+                return None
+        return statements
