@@ -1,0 +1,143 @@
+"""Which files make up which table, and how tables and their files are named."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from tailrace.connectors.files import storage
+from tailrace.connectors.files.options import Format, format_of
+from tailrace.connectors.files.storage import File
+from tailrace.model.errors import Problem, TailraceError
+
+OWN_PREFIX = "_tailrace"
+_FOLDER_SIDECAR = f"{OWN_PREFIX}.table"
+_HIDDEN = re.compile(rf"\.|{OWN_PREFIX}|(_SUCCESS|_temporary|_metadata|_common_metadata)$")
+_TRANSACTION_LOGS = ("_delta_log", ".hoodie")
+_PART = re.compile(r"part-|part[_.]\d|data_\d+\.|\d{6}_\d|T_\d+_")
+_OWN_PART = re.compile(r"part-[A-Za-z0-9-]+_[A-Za-z0-9-]+\.[a-z]+")
+_PARTITION = re.compile(r"([^=]+)=(.*)", re.DOTALL)
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# What a path, a partition folder or another system would read differently, and what would hide the folder.
+_UNSAFE = re.compile(r'[\x00-\x1f%/\\<>:"|?*=]|^[._]|[. ]\Z')
+
+
+def escape(name: str) -> str:
+    return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
+
+
+def part_name(run: str, unit: str, format: Format) -> str:
+    return f"part-{run}_{unit}.{format}"
+
+
+def sidecar_path(table: Path, is_folder: bool) -> Path:
+    return table / _FOLDER_SIDECAR if is_folder else table.with_name(f"{OWN_PREFIX}.{table.name}.table")
+
+
+def in_natural_order(paths: Iterable[Path]) -> list[Path]:
+    """part-2 comes before part-10."""
+    return sorted(paths, key=lambda path: re.sub(r"[0-9]+", lambda number: number[0].zfill(20), str(path)))
+
+
+@dataclass(frozen=True)
+class Place:
+    """A file or folder that is one table."""
+
+    path: Path
+    is_folder: bool
+    files: tuple[File, ...]
+    others: tuple[File, ...] = ()
+    """Files in the folder that are not its data."""
+
+    @property
+    def name(self) -> str:
+        name = self.path.name if self.is_folder and not format_of(self.path.name) else self.path.stem
+        return unquote(name) if escape(unquote(name)) == name else name
+
+    @property
+    def filled(self) -> list[File]:
+        return [file for file in self.files if file.size]
+
+    @property
+    def sidecar(self) -> Path:
+        return sidecar_path(self.path, self.is_folder)
+
+    @property
+    def has_only_own_parts(self) -> bool:
+        return all(_OWN_PART.fullmatch(file.path.name) for file in self.filled)
+
+    def detected_format(self) -> Format:
+        formats = {format_of(file.path.name) for file in self.files}
+        if len(formats) == 1 and (format := formats.pop()):
+            return format
+        fix = "Add ?format=parquet, csv or json to the path (in a job file: file_format_type)."
+        raise TailraceError(Problem("files.no-format", f"The suffixes in {self.path} do not tell one format.", fix))
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Tells data files from the rest."""
+
+    format: Format | None
+    pattern: re.Pattern[str] | None = None
+    any_suffix: bool = False
+
+    def place(self, path: Path) -> Place | None:
+        if file := storage.file_at(path):
+            return Place(path, False, (file,))
+        if not storage.is_folder(path):
+            return None
+        files = [file for file in _walk(path) if self._is_wanted(file.path)]
+        data = tuple(file for file in files if self._is_data(file.path))
+        return Place(path, True, data, tuple(file for file in files if not self._is_data(file.path)))
+
+    def places(self, root: Path) -> Iterator[Place]:
+        """The tables in a folder. An entry that holds no data gives a place without files."""
+        entries = _visible(root)
+        for path in [root] if self._is_one_table(root, entries) else entries:
+            place = self.place(path)
+            if place and (place.is_folder or path == root):
+                yield place
+            elif place and self._is_wanted(path):
+                yield place if self._is_data(path) else Place(path, False, (), place.files)
+
+    def _is_one_table(self, root: Path, entries: list[Path]) -> bool:
+        if not storage.is_folder(root) or storage.file_at(root / _FOLDER_SIDECAR):
+            return True
+        folders = {path for path in entries if storage.is_folder(path)}
+        if any(_PARTITION.fullmatch(path.name) for path in folders):
+            return True
+        data = [path for path in entries if path not in folders and self._is_data(path)]
+        return bool(data) and all(_PART.match(path.name) for path in data)
+
+    def _is_wanted(self, path: Path) -> bool:
+        return self.pattern is None or self.pattern.fullmatch(path.name) is not None
+
+    def _is_data(self, path: Path) -> bool:
+        found = format_of(path.name)
+        if self.format is None:
+            return found is not None
+        return self.any_suffix or found is self.format or (not path.suffix and _PART.match(path.name) is not None)
+
+
+def partitions(table: Path, file: Path) -> dict[str, str | None]:
+    """The `key=value` folders between a table's folder and its file."""
+    matches = (_PARTITION.fullmatch(name) for name in file.relative_to(table).parts[:-1])
+    return {unquote(match[1]): None if match[2] == _NULL_PARTITION else unquote(match[2]) for match in matches if match}
+
+
+def _visible(folder: Path) -> list[Path]:
+    entries = storage.children(folder)
+    if any(path.name in _TRANSACTION_LOGS for path in entries):
+        what = f"{folder} is a Delta or Hudi table, whose files also hold deleted rows."
+        raise TailraceError(Problem("files.lake-table", what, "Use a folder of plain files."))
+    return in_natural_order(path for path in entries if not _HIDDEN.match(path.name))
+
+
+def _walk(folder: Path) -> Iterator[File]:
+    for path in _visible(folder):
+        if file := storage.file_at(path):
+            yield file
+        else:
+            yield from _walk(path)

@@ -1,0 +1,79 @@
+"""A run's staging folder. Each token writes in a sub-folder of its own, and is shut out by removing that."""
+
+import hashlib
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from tailrace.connectors.files import storage
+from tailrace.connectors.files.layout import OWN_PREFIX
+from tailrace.model.errors import Problem, TailraceError
+from tailrace.model.work import Run
+
+_TOKEN = "token-"
+
+
+class Staging:
+    def __init__(self, root: Path, run: Run) -> None:
+        self._run = run
+        self._folder = root / f"{OWN_PREFIX}-{run.id}"
+        self._mine = self._folder / f"{_TOKEN}{run.token}"
+
+    def claim(self) -> None:
+        if any(token > self._run.token for token in self._tokens().values()):
+            raise self._fenced()
+        storage.make_folder(self._mine)
+        for folder in self._tokens():
+            if folder != self._mine:
+                self._discard(folder)
+        for stale in storage.children(self._mine):
+            storage.remove(stale)
+
+    def release(self) -> None:
+        for folder in self._tokens():
+            self._discard(folder)
+        storage.remove(self._folder)
+
+    def require_current(self) -> None:
+        if not storage.is_folder(self._mine):
+            raise self._fenced()
+
+    @contextmanager
+    def new_file(self) -> Iterator[tuple[Path, BinaryIO]]:
+        """A durable file with a name of its own, which no reader takes for data."""
+        path = self._mine / f"{uuid.uuid4().hex}.staged"
+        self.require_current()
+        try:
+            with storage.created(path) as stream:
+                yield path, stream
+        except TailraceError:
+            self.require_current()
+            raise
+        if not storage.file_at(path):
+            raise self._fenced()
+
+    def replace(self, path: Path, content: bytes) -> None:
+        with self.new_file() as (staged, stream):
+            stream.write(content)
+        storage.move(staged, path)
+
+    def parts_of(self, file: Path) -> Path:
+        """Where the committed parts of a single-file target wait. They outlive tokens."""
+        return self._folder / f"parts-{hashlib.sha256(bytes(file)).hexdigest()[:16]}"
+
+    def _tokens(self) -> dict[Path, int]:
+        folders = (path for path in storage.children(self._folder) if path.name.startswith(_TOKEN))
+        return {folder: int(folder.name.removeprefix(_TOKEN)) for folder in folders}
+
+    def _discard(self, folder: Path) -> None:
+        """The rename comes first, so that a late task cannot add a file while the others are removed."""
+        discarded = self._folder / f"discarded-{uuid.uuid4().hex}"
+        storage.move(folder, discarded)
+        storage.remove(discarded)
+
+    def _fenced(self) -> TailraceError:
+        what = f"The run that writes to {self._folder.parent} has ended or was taken over, so this process stops."
+        fix = f"On a cluster, check that every worker mounts {self._folder.parent} at that same path."
+        return TailraceError(Problem("sink.fenced", what, fix))

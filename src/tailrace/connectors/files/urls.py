@@ -1,0 +1,50 @@
+"""What a path on the command line stands for."""
+
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+from tailrace.connectors.files.options import Format, format_of
+from tailrace.model.connectors import Role
+from tailrace.model.errors import Problem, UsageError
+
+_FILE_URL = re.compile(r"file:(?://(?:localhost)?(?=/))?(.*)", re.IGNORECASE | re.DOTALL)
+_NAME_A_FORMAT = "Add ?format=parquet, ?format=csv or ?format=json to the path."
+
+
+def options_from_url(url: str, role: Role) -> dict[str, Any]:
+    path, query = _path_and_query(url)
+    format = _format(query.pop("format", None) or query.pop("file_format_type", None)) or format_of(path)
+    options: dict[str, Any] = {"path": str(Path(path).expanduser().absolute())}
+    if format:
+        options["file_format_type"] = format.value
+    if role == "source":
+        return options | {"table_folders": True, "infer_schema": True, "csv_use_header_line": True} | query
+    if format is None:
+        raise UsageError(Problem("files.no-format", f"The target {path} does not say its format.", _NAME_A_FORMAT))
+    options["table_folders"] = "${" not in path and (path.endswith("/") or format_of(path) is None)
+    if format is Format.CSV:
+        options["enable_header_write"] = True
+    if format is Format.PARQUET:
+        options["compress_codec"] = "snappy"
+    return options | query
+
+
+def _path_and_query(url: str) -> tuple[str, dict[str, str]]:
+    path, mark, query = url.rpartition("?")
+    if not mark or "=" not in query:
+        path, query = url, ""
+    if match := _FILE_URL.fullmatch(path):
+        path = unquote(match[1])
+    if not path or (match and path.startswith("//")):
+        fix = "Write a plain path, or file:///an/absolute/path with three slashes."
+        raise UsageError(Problem("files.bad-url", f"'{url}' names no local path.", fix))
+    return path, dict(parse_qsl(query, keep_blank_values=True))
+
+
+def _format(name: str | None) -> Format | None:
+    try:
+        return Format(name) if name else None
+    except ValueError:
+        raise UsageError(Problem("files.no-format", f"The format {name} is not supported.", _NAME_A_FORMAT)) from None
