@@ -2,7 +2,7 @@
 
 Every type has one exact *text form*. A column in a batch is an Arrow array of `arrow_type(type)` or else a string
 array of text forms. Readers use the second only for a batch that holds a value which the first cannot: NaN in a
-decimal, `infinity`, a zero date, a time beyond a day. `fit` gives sinks only what their column's type says it holds.
+decimal, `infinity`, a zero date, a time beyond a day. `Fitter` gives sinks only what their column's type says it holds.
 
 | Kind | Arrow | Text form |
 |---|---|---|
@@ -20,8 +20,19 @@ decimal, `infinity`, a zero date, a time beyond a day. `fit` gives sinks only wh
 """
 
 from tailrace.values.arrow import arrow_schema, arrow_type, is_text
-from tailrace.values.fitting import Fitter, convert
+from tailrace.values.converting import convert, plain_number
+from tailrace.values.fitting import Fitter
 from tailrace.values.parsing import from_text, parse
 from tailrace.values.printing import to_text
 
-__all__ = ["Fitter", "arrow_schema", "arrow_type", "convert", "from_text", "is_text", "parse", "to_text"]
+__all__ = [
+    "Fitter",
+    "arrow_schema",
+    "arrow_type",
+    "convert",
+    "from_text",
+    "is_text",
+    "parse",
+    "plain_number",
+    "to_text",
+]

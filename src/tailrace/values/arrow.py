@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tailrace.model.tables import Column
 from tailrace.model.types import DataType, Kind
@@ -57,10 +58,41 @@ def offsets_and_bytes(array: pa.Array) -> tuple[npt.NDArray[np.int32], memoryvie
 
 def with_bytes(like: pa.Array, type: pa.DataType, offsets: npt.NDArray[np.int32], data: bytes) -> pa.Array:
     """A string or binary array with the NULLs of another."""
-    validity = like.is_valid().buffers()[1] if like.null_count else None
+    validity = pc.invert(like.is_null()).buffers()[1] if like.null_count else None
     return pa.Array.from_buffers(type, len(like), [validity, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
+def bytes_of(array: pa.Array) -> npt.NDArray[np.uint8]:
+    """For a quick look at a string array. It may include bytes that lie under a NULL."""
+    return np.frombuffer(offsets_and_bytes(array)[1], np.uint8)
+
+
 def holds_byte(array: pa.Array, byte: int) -> bool:
-    """A quick look at a string array's bytes. It may count bytes that lie under a NULL."""
-    return bool((np.frombuffer(offsets_and_bytes(array)[1], np.uint8) == byte).any())
+    return bool((bytes_of(array) == byte).any())
+
+
+def holds_letter(array: pa.Array, letter: str) -> bool:
+    """In either case."""
+    return bool((bytes_of(array) | 0x20 == ord(letter)).any())
+
+
+def matches(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(text, f"^(?:{pattern})$")
+
+
+def with_items(lists: pa.Array, items: pa.Array) -> pa.Array:
+    """Lists of the same lengths, with `items` in place of `lists.flatten()`."""
+    offsets = np.concatenate([[0], np.cumsum(_lengths(lists))])
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), items, mask=lists.is_null())
+
+
+def rows_holding(lists: pa.Array, item_mask: pa.Array) -> pa.Array:
+    """Turns a mask over `lists.flatten()` into one over the lists."""
+    owners = np.repeat(np.arange(len(lists)), _lengths(lists))
+    found = np.zeros(len(lists), bool)
+    found[owners[pc.fill_null(item_mask, False).to_numpy(zero_copy_only=False)]] = True
+    return pa.array(found)
+
+
+def _lengths(lists: pa.Array) -> npt.NDArray[np.int32]:
+    return pc.fill_null(pc.list_value_length(lists), 0).to_numpy()

@@ -1,7 +1,8 @@
-"""Turns a source's batches into a target's types, exactly or not at all."""
+"""Fits a source's batches to a target's columns, exactly or by a policy that is counted."""
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,67 +12,13 @@ from tailrace.model.options import SinkOptions, UnfitValues
 from tailrace.model.tables import Column, Table
 from tailrace.model.types import DataType, Extra, Kind
 from tailrace.model.work import Destination
-from tailrace.values.arrow import arrow_type, holds_byte, is_text
+from tailrace.values.arrow import holds_byte, is_text, rows_holding, with_items
+from tailrace.values.converting import convert
 from tailrace.values.limits import Misfit, misfits
-from tailrace.values.parsing import from_text, parse
-from tailrace.values.printing import to_text, without_exponent
+from tailrace.values.parsing import parse
+from tailrace.values.printing import to_text
 
 _KEY_CHARACTERS_SHOWN = 60
-_MIDNIGHT = r"[ T]00:00:00(\.0+)?(Z|\+00:00)?( BC)?$"
-
-
-def convert(array: pa.Array, source: DataType, target: DataType) -> pa.Array:
-    """The same values in a form of `target`. Those that have no exact equal there come back as text."""
-    wanted = arrow_type(target)
-    if source.kind is target.kind and array.type == wanted:
-        return array
-    if source.kind is target.kind is Kind.FLOAT:
-        return _resize_float(array, source, target)
-    if source.kind is target.kind is Kind.INTEGER and pa.types.is_integer(wanted) and not is_text(array):
-        try:
-            return array.cast(wanted)
-        except pa.ArrowInvalid:
-            pass
-    if source.kind is Kind.BOOLEAN and target.kind in (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT) and not is_text(array):
-        array = array.cast(pa.int8())
-    text = to_text(array, source)
-    converted = from_text(_respell(text, source.kind, target.kind), target)
-    if target.kind is Kind.FLOAT and source.kind in (Kind.INTEGER, Kind.DECIMAL):
-        # A float takes any number, so only reading it back shows a loss. The "~" keeps it from parsing.
-        exact = pc.equal(plain_number(to_text(converted, target)), plain_number(text))
-        if exact.false_count:
-            return pc.if_else(exact, text, pc.binary_join_element_wise("~", text, ""))
-    return converted
-
-
-def plain_number(text: pa.Array) -> pa.Array:
-    """Without an exponent or trailing zeros, so that equal numbers have equal text."""
-    return pc.replace_substring_regex(without_exponent(text), r"^(-?\d+)(?:\.0*|(\.\d*?[1-9])0*)$", r"\1\2")
-
-
-def _resize_float(array: pa.Array, source: DataType, target: DataType) -> pa.Array:
-    if is_text(array):
-        return array
-    resized = array.cast(arrow_type(target), safe=False)
-    exact = pc.or_(pc.equal(resized.cast(array.type), array), pc.is_nan(array))
-    if not exact.false_count:
-        return resized
-    return pc.if_else(exact, to_text(resized, target), pc.binary_join_element_wise("~", to_text(array, source), ""))
-
-
-def _respell(text: pa.Array, source: Kind, target: Kind) -> pa.Array:
-    """Where no zone is stated, a wall-clock reading and an instant meet in UTC."""
-    if target is Kind.DECIMAL:
-        return without_exponent(text)
-    if target is Kind.INTEGER and source in (Kind.DECIMAL, Kind.FLOAT):
-        return plain_number(text)
-    if target is Kind.DATE:
-        return pc.replace_substring_regex(text, _MIDNIGHT, r"\3")
-    if target in (Kind.TIMESTAMP, Kind.INSTANT) and source is not target:
-        text = pc.replace_substring_regex(text, r"^(\d+-\d\d-\d\d)( BC)?$", r"\1 00:00:00\2")
-        zone = "+00:00" if target is Kind.INSTANT else ""
-        return pc.replace_substring_regex(text, r"([ T][\d:.]+)(?:Z|\+00:00)?( BC)?$", rf"\1{zone}\2")
-    return text
 
 
 class Fitter:
@@ -92,8 +39,11 @@ class Fitter:
         return pa.RecordBatch.from_arrays(arrays, names=list(self._destination.table.column_names))
 
     def _fit_column(self, batch: pa.RecordBatch, source: Column, target: Column) -> pa.Array:
-        array = self._replace_nul(convert(batch[source.name], source.type, target.type), source, target)
-        for mask, reason in self._misfits(array, source, target):
+        converted = convert(batch[source.name], source.type, target.type)
+        array = self._replace_nul(converted, source, target.type)
+        # A replacement may make a value longer than its source's type allows.
+        known = source.type if array is converted else replace(source.type, length=None, element=None)
+        for mask, reason in self._misfits(array, known, target):
             if not mask.true_count:
                 continue
             if self._options.unfit_values is UnfitValues.REFUSE or not target.nullable:
@@ -106,17 +56,23 @@ class Fitter:
             return typed if rest is None else array
         return array
 
-    def _misfits(self, array: pa.Array, source: Column, target: Column) -> Iterator[Misfit]:
+    def _misfits(self, array: pa.Array, source: DataType, target: Column) -> Iterator[Misfit]:
         if array.null_count and not target.nullable:
             yield array.is_null(), "NULL"
-        yield from misfits(array, target.type, source.type)
+        yield from misfits(array, target.type, source)
 
-    def _replace_nul(self, array: pa.Array, source: Column, target: Column) -> pa.Array:
-        replacement = self._options.nul_replacement
-        if replacement is None or Extra.NUL in target.type.extras or not is_text(array) or not holds_byte(array, 0):
+    def _replace_nul(self, array: pa.Array, source: Column, target: DataType) -> pa.Array:
+        replacement, held = self._options.nul_replacement, target.element or target
+        if replacement is None or held.kind not in (Kind.STRING, Kind.JSON) or Extra.NUL in held.extras:
             return array
-        self.changed[source.name] += pc.match_substring(array, "\0").true_count
-        return pc.replace_substring(array, "\0", replacement)
+        text = array if is_text(array) else array.flatten()
+        if not holds_byte(text, 0):
+            return array
+        found, replaced = pc.match_substring(text, "\0"), pc.replace_substring(text, "\0", replacement)
+        if not is_text(array):
+            found, replaced = rows_holding(array, found), with_items(array, replaced)
+        self.changed.update({source.name: found.true_count} if found.true_count else {})
+        return replaced
 
     def _refusal(self, batch: pa.RecordBatch, row: int, source: Column, target: Column, reason: str) -> Problem:
         key = [

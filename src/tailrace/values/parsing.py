@@ -3,32 +3,43 @@
 import binascii
 import json
 import re
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tailrace.model.types import DataType, Kind
-from tailrace.values.arrow import arrow_type, offsets_and_bytes, with_bytes
-from tailrace.values.printing import rewrite, to_text
+from tailrace.values.arrow import (
+    MAX_DECIMAL_DIGITS,
+    arrow_type,
+    holds_letter,
+    matches,
+    offsets_and_bytes,
+    with_bytes,
+    with_items,
+)
+from tailrace.values.printing import NUMBER, rewrite, to_text, without_exponent
 
-_DATE = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
-_CLOCK = r"([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6})?)?"
-_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+MONTH_AND_DAY = r"(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
+HOUR = r"([01]\d|2[0-3])"
+_DATE = rf"\d{{4}}-{MONTH_AND_DAY}"
+_AFTER_HOUR = r":[0-5]\d(:[0-5]\d(\.\d{1,6})?)?"
+_SCIENTIFIC = rf"{NUMBER}([eE][+-]?\d+)?"
+_NOT_FINITE = r"(?i:[+-]?(nan|inf|infinity))"
 _ZONE = r"(Z|[+-]\d\d(:?\d\d)?)"
+# All that `_parse_all` accepts, so that a value's fate does not depend on its neighbours.
 _ORDINARY = {
     Kind.BOOLEAN: r"(?i)true|false|0|1",
     Kind.INTEGER: r"-?\d+",
-    Kind.FLOAT: rf"(?i){_NUMBER}|nan|[+-]?inf(inity)?",
-    Kind.DECIMAL: _NUMBER,
+    Kind.FLOAT: rf"{_SCIENTIFIC}|{_NOT_FINITE}",
+    Kind.DECIMAL: _SCIENTIFIC,
     Kind.BINARY: r"\\x([0-9a-fA-F]{2})*",
     Kind.DATE: _DATE,
-    Kind.TIME: _CLOCK,
-    Kind.TIMESTAMP: rf"{_DATE}([ T]{_CLOCK})?",
-    Kind.INSTANT: rf"{_DATE}[ T]{_CLOCK}{_ZONE}",
-    Kind.ARRAY: r"(?s)\[.*\]",
+    Kind.TIME: HOUR + _AFTER_HOUR,
+    Kind.TIMESTAMP: rf"{_DATE}([ T]{HOUR}({_AFTER_HOUR})?)?",
+    Kind.INSTANT: rf"{_DATE}[ T]{HOUR}({_AFTER_HOUR})?{_ZONE}",
+    Kind.ARRAY: r"(?s)\s*\[.*\]\s*",
 }
-_CLOCK_PARTS = re.compile(r"(\d:\d\d:\d\d)(?:\.(\d+))?(\+00(?::00)?)?")
+_CLOCK_PARTS = re.compile(r"(?:(\d+-\d\d-\d\d)[ T])?(-?\d+:\d\d:\d\d)(?:\.(\d+))?(Z|\+00(?::00)?)?( BC)?")
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
 _DAY_MICROS = 86_400_000_000
 
@@ -47,17 +58,22 @@ def parse(text: pa.Array, type: DataType) -> tuple[pa.Array, pa.Array | None]:
         return _parse_all(text, type), None
     except (ValueError, OverflowError):
         pass
-    plausible = pc.match_substring_regex(text, f"^(?:{_ORDINARY[type.kind]})$")
-    candidates = pc.if_else(plausible, text, None).dictionary_encode()
+    has_clock = type.kind in (Kind.TIME, Kind.TIMESTAMP, Kind.INSTANT)
+    trimmed = pc.replace_substring_regex(text, r"(\.\d{6})0+(\D|$)", r"\1\2") if has_clock else text
+    candidates = pc.if_else(matches(trimmed, _ORDINARY[type.kind]), trimmed, None).dictionary_encode()
     typed = _parse_what_fits(candidates.dictionary, type).take(candidates.indices)
+    if typed.null_count == text.null_count:
+        return typed, None
     rest = pc.if_else(typed.is_null(), text, None)
-    if type.kind in (Kind.TIME, Kind.TIMESTAMP, Kind.INSTANT):
-        rest = rewrite(rest, rest.is_valid(), lambda value: _CLOCK_PARTS.sub(_full_clock, value))
-    return typed, rest
+    return typed, rewrite(rest, rest.is_valid(), _with_full_clock) if has_clock else rest
 
 
-def _full_clock(match: re.Match[str]) -> str:
-    return f"{match[1]}.{(match[2] or '').rstrip('0').ljust(6, '0')}{'+00:00' if match[3] else ''}"
+def _with_full_clock(value: str) -> str:
+    match = _CLOCK_PARTS.fullmatch(value)
+    if match is None:
+        return value
+    day, clock, fraction, zone, era = match.groups("")
+    return f"{day} {clock}.{fraction.rstrip('0').ljust(6, '0')}{zone and '+00:00'}{era}".lstrip()
 
 
 def _parse_what_fits(text: pa.Array, type: DataType) -> pa.Array:
@@ -81,22 +97,52 @@ def _parse_all(text: pa.Array, type: DataType) -> pa.Array:
             moment = pc.binary_join_element_wise("1970-01-01 ", text, "").cast(pa.timestamp("us"))
             _require(pc.match_substring(text, ":"))
             return moment.cast(pa.int64()).cast(target)
-        case Kind.ARRAY:
-            return pa.array([_items(value, type) for value in text.to_pylist()], target)
+        case Kind.ARRAY if type.element:
+            lists = pa.array([_items(value, type.element) for value in text.to_pylist()], pa.list_(pa.string()))
+            return with_items(lists, _parse_all(lists.flatten(), type.element))
         case Kind.DATE | Kind.TIMESTAMP | Kind.INSTANT:
             typed = text.cast(target)
             require_ordinary_years(typed)
             return typed
-        case Kind.DECIMAL | Kind.INTEGER if pa.types.is_decimal(target):
-            # Arrow's parser wraps around on more digits than its 128 bits hold.
-            if (pc.max(pc.binary_length(text)).as_py() or 0) > 38:
-                _require(pc.less_equal(pc.count_substring_regex(pc.utf8_ltrim(text, "+-0."), r"\d"), 76))
-                return text.cast(pa.decimal256(target.precision, target.scale)).cast(target)
+        case Kind.DECIMAL:
+            return _parse_decimals(text, target)
+        case Kind.FLOAT:
+            return _parse_floats(text, target)
+        case Kind.INTEGER if pa.types.is_decimal(target):
+            _require(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-")))
+            return _parse_decimals(text, target)
+        case Kind.INTEGER if holds_letter(text, "x"):
+            # Arrow reads 0xFF as an integer, and as -1 in eight bits.
+            _require(matches(text, _ORDINARY[Kind.INTEGER]))
     return text.cast(target)
 
 
+def _parse_decimals(text: pa.Array, target: pa.DataType) -> pa.Array:
+    """Arrow's parser wraps around, or gives zero, when scaling a value takes it past 38 digits."""
+    longest = pc.max(pc.binary_length(text)).as_py() or 0
+    if longest + target.scale > MAX_DECIMAL_DIGITS or holds_letter(text, "e"):
+        fitting = rf"[+-]?0*\d{{0,{target.precision - target.scale}}}(\.\d{{0,{target.scale}}})?"
+        if matches(text, fitting).false_count:
+            text = pc.replace_substring_regex(without_exponent(text), r"(\d\.\d*?|\.\d+?)0+$", r"\1")
+            _require(matches(text, fitting))
+    return text.cast(target)
+
+
+def _parse_floats(text: pa.Array, target: pa.DataType) -> pa.Array:
+    """Arrow's parser reads 1e400 as infinity and 1e-400 as zero."""
+    typed = text.cast(target)
+    finite = pc.is_finite(typed)
+    if finite.false_count:
+        _require(matches(text.filter(pc.invert(finite)), _NOT_FINITE))
+    long_zeros = pc.and_(pc.equal(typed, 0), pc.greater(pc.binary_length(text), len("-0.0")))
+    if long_zeros.true_count:
+        _require(matches(text.filter(long_zeros), r"[+-]?[0.]+([eE].*)?"))
+    return typed
+
+
 def from_hex(digits: pa.Array) -> pa.Array:
-    offsets, data = offsets_and_bytes(digits)
+    # A NULL may lie over bytes that are no digits.
+    offsets, data = offsets_and_bytes(pc.fill_null(digits, "") if digits.null_count else digits)
     if (offsets % 2).any():
         raise ValueError("an odd number of hex digits")
     return with_bytes(digits, pa.binary(), offsets // 2, binascii.unhexlify(data))
@@ -115,15 +161,22 @@ def _require(condition: pa.Array) -> None:
         raise ValueError("not in the text form")
 
 
-def _items(value: str | None, array: DataType) -> list[Any] | None:
-    if value is None or array.element is None:
+class _Number(str):
+    """A JSON number as it was spelled."""
+
+
+def _items(value: str | None, element: DataType) -> list[str | None] | None:
+    """The text forms of a JSON array's items."""
+    if value is None:
         return None
-    items = json.loads(value)
-    expected = {Kind.BOOLEAN: (bool,), Kind.INTEGER: (int,), Kind.FLOAT: (int, float, str)}.get(
-        array.element.kind, (str,)
-    )
-    if not isinstance(items, list) or any(item is not None and type(item) not in expected for item in items):
-        raise ValueError("not a flat JSON array of the element type")
-    if array.element.kind is Kind.FLOAT:
-        return [None if item is None else float(item) for item in json.loads(value, parse_int=float)]
-    return items
+    items = json.loads(value, parse_int=_Number, parse_float=_Number, parse_constant=_Number)
+    if not isinstance(items, list):
+        raise ValueError("not a JSON array")
+    return [None if item is None else _item_text(item, element.kind) for item in items]
+
+
+def _item_text(item: object, kind: Kind) -> str:
+    expected = {Kind.BOOLEAN: bool, Kind.INTEGER: _Number, Kind.FLOAT: _Number}.get(kind, str)
+    if type(item) is not expected and not (kind is Kind.FLOAT and item in ("NaN", "Infinity", "-Infinity")):
+        raise ValueError("not an item of the element type")
+    return str(item)

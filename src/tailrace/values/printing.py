@@ -2,16 +2,16 @@
 
 import binascii
 import json
-import math
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tailrace.model.types import DataType, Kind
-from tailrace.values.arrow import holds_byte, is_text, offsets_and_bytes, with_bytes
+from tailrace.values.arrow import holds_letter, is_text, matches, offsets_and_bytes, with_bytes, with_items
+
+NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)"
 
 
 def to_text(array: pa.Array, type: DataType) -> pa.Array:
@@ -26,8 +26,8 @@ def to_text(array: pa.Array, type: DataType) -> pa.Array:
             return without_exponent(array.cast(pa.string()))
         case Kind.INSTANT:
             return pc.binary_join_element_wise(array.cast(pa.timestamp("us")).cast(pa.string()), "+00:00", "")
-        case Kind.ARRAY:
-            return pa.array([None if items is None else _json(items) for items in array.to_pylist()], pa.string())
+        case Kind.ARRAY if type.element:
+            return _json_arrays(array, type.element)
     return array.cast(pa.string())
 
 
@@ -38,9 +38,9 @@ def to_hex(array: pa.Array) -> pa.Array:
 
 def without_exponent(text: pa.Array) -> pa.Array:
     """Arrow prints a decimal below a millionth with an exponent."""
-    if not (holds_byte(text, ord("E")) or holds_byte(text, ord("e"))):
+    if not holds_letter(text, "e"):
         return text
-    exponents = pc.match_substring_regex(text, r"^[+-]?(\d+\.?\d*|\.\d+)[eE][+-]?\d{1,4}$")
+    exponents = matches(text, rf"{NUMBER}[eE][+-]?\d{{1,4}}")
     return rewrite(text, exponents, lambda value: format(Decimal(value), "f"))
 
 
@@ -59,7 +59,15 @@ def _float_text(array: pa.Array) -> pa.Array:
     return rewrite(array.cast(pa.string()), special, lambda value: json.dumps(float(value)))
 
 
-def _json(items: list[Any]) -> str:
-    # JSON has no NaN or Infinity, so they are quoted.
-    valid = [json.dumps(item) if isinstance(item, float) and not math.isfinite(item) else item for item in items]
-    return json.dumps(valid, ensure_ascii=False, separators=(",", ":"))
+def _json_arrays(lists: pa.Array, element: DataType) -> pa.Array:
+    items = lists.flatten()
+    text = to_text(items, element)
+    if is_text(items):
+        escaped = pc.match_substring_regex(text, r'["\\\x00-\x1f]')
+        text = rewrite(text, escaped, lambda value: json.dumps(value, ensure_ascii=False)[1:-1])
+        text = pc.binary_join_element_wise('"', text, '"', "")
+    elif element.kind is Kind.FLOAT:
+        # JSON has no NaN or Infinity, so they are quoted.
+        text = rewrite(text, pc.invert(pc.is_finite(items)), json.dumps)
+    joined = pc.binary_join(with_items(lists, pc.fill_null(text, "null")), ",")
+    return pc.binary_join_element_wise("[", joined, "]", "")
