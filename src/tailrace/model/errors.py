@@ -1,6 +1,6 @@
 """Errors that say what went wrong, where, and how to fix it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tailrace.model.secrets import redact
@@ -44,3 +44,16 @@ def refuse(problems: Iterable[Problem], error: type[TailraceError] = TailraceErr
     found = tuple(dict.fromkeys(problems))
     if found:
         raise error(*found)
+
+
+def combined(errors: Sequence[TailraceError]) -> TailraceError:
+    """One error with all the problems. It keeps their class only if they share one."""
+    kinds = {type(error) for error in errors}
+    kind = (
+        kinds.pop()
+        if len(kinds) == 1
+        else UsageError
+        if all(issubclass(each, UsageError) for each in kinds)
+        else TailraceError
+    )
+    return kind(*dict.fromkeys(problem for error in errors for problem in error.problems))

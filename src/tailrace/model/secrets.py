@@ -40,3 +40,18 @@ def redact(text: str) -> str:
         pattern = re.escape(secret) if len(secret) > 8 else rf"(?<![\w./-]){re.escape(secret)}(?![\w/-])"
         text = re.sub(pattern, MASK, text)
     return mask_urls(text)
+
+
+def holds_secret(text: str) -> bool:
+    return redact(text) != text
+
+
+def without_password(url: str) -> str:
+    """A reference such as ``${PASSWORD}`` is no secret, so it stays."""
+
+    def is_reference(match: re.Match[str]) -> bool:
+        return re.fullmatch(r"\$\{\w+\}", match[2]) is not None
+
+    url = _URL_PASSWORD.sub(lambda match: match[0] if is_reference(match) else f"{match[1][:-1]}@", url)
+    url = _PARAMETER_PASSWORD.sub(lambda match: match[0] if is_reference(match) else match[1][0], url)
+    return re.sub(r"([?&])&+", r"\1", url).rstrip("?&")

@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from queue import Queue
 from typing import Any
@@ -35,7 +35,7 @@ class _Outlet(io.RawIOBase):
         return len(data)
 
 
-def copy_out(session: Session, statement: str, doing: str) -> Iterator[bytes]:
+def copy_out(session: Session, statement: str, doing: str) -> Generator[bytes, None, None]:
     """The chunks do not end at row boundaries."""
     connection, outlet = session.connection, _Outlet()
 

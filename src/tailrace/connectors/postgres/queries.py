@@ -77,7 +77,7 @@ SEQUENCES = """
     WHERE uses.rel = ANY ({oids})
 """
 
-_NAMES = "ARRAY(SELECT attname::text FROM unnest({}) WITH ORDINALITY AS k (number, place) JOIN pg_attribute ON attrelid = {} AND attnum = k.number ORDER BY place)"
+_NAMES = "ARRAY(SELECT attname::text FROM unnest({}) WITH ORDINALITY AS key (number, place) JOIN pg_attribute ON attrelid = {} AND attnum = key.number ORDER BY place)"
 
 # An index that a partition has from its parent is left out, since it comes with the parent's.
 INDEXES = f"""

@@ -1,6 +1,7 @@
 """Reads PostgreSQL tables, all in one exported snapshot."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
 
@@ -139,13 +140,16 @@ class PostgresSource(ChecksummingSource[PostgresSession]):
     def relation(self, table: Table, alias: str = "_tailrace_rows") -> str:
         return super().relation(table, alias) if "query" in table.details else self._stored(table)
 
-    def _copy(self, table: Table, expressions: Sequence[str], condition: str, format: str) -> Iterator[bytes]:
+    def _copy(
+        self, table: Table, expressions: Sequence[str], condition: str, format: str
+    ) -> Generator[bytes, None, None]:
         rows = f"SELECT {', '.join(expressions)} FROM {self.relation(table)} WHERE {condition}"
         return copy_out(self.session, f"COPY ({rows}) TO STDOUT (FORMAT {format})", f"read {table.id}")
 
     def select(self, table: Table, condition: str) -> Iterator[pa.RecordBatch]:
         expressions = [selected(column, self.session.quote(column.name)) for column in table.columns]
-        return decode(self._copy(table, expressions, condition, "text"), table.columns)
+        with closing(self._copy(table, expressions, condition, "text")) as chunks:
+            yield from decode(chunks, table.columns)
 
     def raw_format(self, table: Table) -> str | None:
         return raw_format(table)

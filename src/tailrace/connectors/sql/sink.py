@@ -173,7 +173,8 @@ class SqlSink(ABC, Generic[S]):
         for table in request.tables:
             statement = bind(self.fill_statement(self.options.query, table), table, self.session.parameter)
             details = {"query": statement.sql, "parameters": statement.columns}
-            destinations.append(Destination(table.id, table, table.column_names, details=details))
+            unnamed = replace(table, id=TableId("the sink's query"))
+            destinations.append(Destination(table.id, unnamed, table.column_names, details=details))
         return destinations
 
     def claim(self, run: Run) -> list[Receipt]:

@@ -1,0 +1,1 @@
+"""Runs jobs: planning against real stores, epochs, checkpoints, commits and retries."""

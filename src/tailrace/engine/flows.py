@@ -1,0 +1,178 @@
+"""A pipeline's progress, as its checkpoints hold it.
+
+| Key | Value |
+|---|---|
+| ``run``, ``token``, ``epoch`` | the run's id, its fencing token, and the highest epoch that was saved |
+| ``flow/N`` | one source table going to one sink: its `FlowPlan` |
+| ``splits/N`` | its `Splitting`, which is the intent: a unit's rows never change |
+| ``unit/ID`` | a finished unit's receipt. It has ``pending`` until the sink has committed it |
+| ``stage/N`` | ``prepared``, ``clearing`` or ``complete``; absent until the target is prepared |
+| ``finished`` | true once every sink has finished |
+| ``cursor/...`` | a table's `SavedCursor`. Only these keys pass from one run to the next |
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from pydantic import TypeAdapter
+
+from tailrace.model.tables import TableId
+from tailrace.model.work import CursorRange, Destination, Receipt, SplitPlan
+from tailrace.plan.cursors import SavedCursor
+from tailrace.plan.pipelines import Edge
+from tailrace.state.checkpoints import Checkpoints
+
+T = TypeVar("T")
+Stage = Literal["prepared", "clearing", "complete"]
+
+
+@dataclass(frozen=True)
+class FlowPlan:
+    edge: Edge
+    columns: tuple[tuple[str, str], ...]
+    """The source's column names and types when the run began."""
+    destination: Destination
+
+
+@dataclass(frozen=True)
+class Splitting:
+    plan: SplitPlan
+    generation: int = 0
+    """Rises when the table starts again, so that its units get new ids."""
+    cursor: CursorRange | None = None
+    next_cursor: SavedCursor | None = None
+
+
+@dataclass
+class Flow:
+    number: int
+    plan: FlowPlan
+    splitting: Splitting
+    stage: Stage | None = None
+
+    @property
+    def edge(self) -> Edge:
+        return self.plan.edge
+
+    @property
+    def destination(self) -> Destination:
+        return self.plan.destination
+
+    @property
+    def unit_ids(self) -> list[str]:
+        return [
+            f"{self.number}-{self.splitting.generation}-{index}" for index in range(len(self.splitting.plan.splits))
+        ]
+
+
+@cache
+def _adapter(type: type[T]) -> TypeAdapter[T]:
+    return TypeAdapter(type)
+
+
+def _dump(value: Any) -> Any:
+    return _adapter(type(value)).dump_python(value, mode="json")  # type: ignore[arg-type]
+
+
+def _load(type: type[T], value: Any) -> T:
+    return _adapter(type).validate_python(value)  # type: ignore[arg-type]
+
+
+def _cursor_key(edge: Edge, table: TableId) -> str:
+    return f"cursor/{edge.source}/{edge.sink}/{table.schema or ''}/{table.name}"
+
+
+class PipelineState:
+    """Each method that changes something saves one checkpoint."""
+
+    def __init__(self, checkpoints: Checkpoints, run: str, *, continuing: bool = False) -> None:
+        self._checkpoints = checkpoints
+        self._run = run
+        saved = checkpoints.values
+        self._afresh = saved.get("run") != run
+        if self._afresh:
+            saved = {key: value for key, value in saved.items() if continuing and key.startswith("cursor/")}
+        self._values = saved
+        numbers = sorted(int(key.removeprefix("flow/")) for key in saved if key.startswith("flow/"))
+        self.flows = [
+            Flow(
+                n, _load(FlowPlan, saved[f"flow/{n}"]), _load(Splitting, saved[f"splits/{n}"]), saved.get(f"stage/{n}")
+            )
+            for n in numbers
+        ]
+
+    def _save(self, changes: dict[str, Any]) -> None:
+        self._checkpoints.save(
+            {**self._values, **changes, "run": self._run} if self._afresh else changes, afresh=self._afresh
+        )
+        self._values, self._afresh = self._checkpoints.values, False
+
+    @property
+    def token(self) -> int:
+        return self._values.get("token", 0)
+
+    @property
+    def finished(self) -> bool:
+        return self._values.get("finished", False)
+
+    def receipt(self, unit: str) -> Receipt | None:
+        saved = self._values.get(f"unit/{unit}")
+        return saved and Receipt(unit, saved["rows"], saved.get("pending"))
+
+    def receipts(self, flow: Flow) -> list[Receipt]:
+        return list(filter(None, map(self.receipt, flow.unit_ids)))
+
+    def in_ledger(self, unit: str) -> bool:
+        """Whether the unit was visible as soon as it was written, so that its sink must remember it."""
+        return self._values[f"unit/{unit}"]["direct"]
+
+    def cursor(self, edge: Edge, table: TableId) -> SavedCursor | None:
+        saved = self._values.get(_cursor_key(edge, table))
+        return saved and _load(SavedCursor, saved)
+
+    def take_over(self, new_flows: Iterable[Flow] = ()) -> None:
+        """Raises the token, and records the intent to copy further tables."""
+        changes: dict[str, Any] = {"token": self.token + 1}
+        new_flows = list(new_flows)
+        for flow in new_flows:
+            changes |= {f"flow/{flow.number}": _dump(flow.plan), f"splits/{flow.number}": _dump(flow.splitting)}
+        self._save(changes)
+        self.flows += new_flows
+
+    def record(self, receipts: Iterable[Receipt], epoch: int = 0) -> None:
+        changes: dict[str, Any] = {
+            f"unit/{each.unit}": {"rows": each.rows, "pending": each.pending, "direct": each.pending is None}
+            for each in receipts
+        }
+        if changes:
+            self._save({**changes, "epoch": max(epoch, self.epoch)})
+
+    @property
+    def epoch(self) -> int:
+        return self._values.get("epoch", 0)
+
+    def record_committed(self, receipts: Iterable[Receipt]) -> None:
+        self._save({f"unit/{each.unit}": {"rows": each.rows, "direct": False} for each in receipts})
+
+    def set_stage(self, flows: Iterable[Flow], stage: Stage) -> None:
+        flows = list(flows)
+        changes: dict[str, Any] = {f"stage/{flow.number}": stage for flow in flows}
+        for flow in flows:
+            if stage == "complete" and flow.splitting.next_cursor:
+                changes[_cursor_key(flow.edge, flow.destination.source)] = _dump(flow.splitting.next_cursor)
+        if changes:
+            self._save(changes)
+        for flow in flows:
+            flow.stage = stage
+
+    def start_again(self, flow: Flow, plan: SplitPlan) -> None:
+        """The flow stays in the stage ``clearing`` until its target is empty."""
+        splitting = replace(flow.splitting, plan=plan, generation=flow.splitting.generation + 1)
+        forgotten = {f"unit/{unit}": None for unit in flow.unit_ids}
+        self._save({**forgotten, f"splits/{flow.number}": _dump(splitting), f"stage/{flow.number}": "clearing"})
+        flow.splitting, flow.stage = splitting, "clearing"
+
+    def record_finished(self) -> None:
+        self._save({"finished": True})

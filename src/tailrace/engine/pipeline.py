@@ -1,0 +1,138 @@
+"""Runs one pipeline to its end, through restarts."""
+
+from contextlib import closing, suppress
+
+from tailrace.engine import faults
+from tailrace.engine.commits import Committer
+from tailrace.engine.context import Context
+from tailrace.engine.epochs import EpochLoop
+from tailrace.engine.flows import Flow, PipelineState
+from tailrace.engine.reporting import Report
+from tailrace.engine.stores import Stores, sink_run
+from tailrace.engine.survey import StaleProgress, Survey, Terms
+from tailrace.jobfile.job import Job
+from tailrace.model.abilities import Verifiable
+from tailrace.model.errors import TailraceError, TransientError, combined
+from tailrace.plan.capacity import Share
+from tailrace.plan.pipelines import Pipeline
+from tailrace.spark.jobs import SparkJobs
+from tailrace.spark.session import SparkStarter
+from tailrace.state.checkpoints import Checkpoints
+from tailrace.state.metadata import Metadata, RunRecord
+
+
+def terms_of(run: RunRecord) -> Terms:
+    return Terms(run.terms["cursor"], run.terms["lookback"], run.terms["continuing"])
+
+
+class PipelineRunner:
+    def __init__(
+        self,
+        job: Job,
+        pipeline: Pipeline,
+        run: RunRecord,
+        share: Share,
+        metadata: Metadata,
+        spark: SparkStarter,
+        report: Report,
+    ) -> None:
+        self._job = job
+        self._pipeline = pipeline
+        self._run = run
+        self._share = share
+        self._metadata = metadata
+        self._spark = spark
+        self._report = report
+        self._under_way = False
+
+    def run(self) -> bool:
+        """Returns whether the pipeline finished, rather than being stopped."""
+        env, tries_left = self._job.env, self._job.env.retries
+        while not self._report.stop.is_set():
+            try:
+                with closing(Stores(self._job, self._pipeline)) as stores:
+                    return self._try(stores)
+            except TransientError as error:
+                # A store that cannot be reached at all is more likely a wrong address than an outage.
+                if not tries_left or (not self._under_way and error.problems[0].code != "source.changed"):
+                    raise
+                tries_left -= 1
+                self._report.note(
+                    f"{error.problems[0].what} Trying again in {env.retry_seconds:g} s ({tries_left} more tries)."
+                )
+                self._report.stop.wait(env.retry_seconds)
+        return False
+
+    def _try(self, stores: Stores) -> bool:
+        job, terms = self._job, terms_of(self._run)
+        checkpoints = Checkpoints(self._metadata, job.name, self._pipeline.number)
+        state = PipelineState(checkpoints, self._run.id, continuing=terms.continuing)
+        if not state.finished:
+            survey = Survey(job, self._pipeline, stores, self._share, terms, state)
+            survey.run(self._spark.cores)
+            committer = Committer(stores, state, self._run.id)
+            context = Context(
+                job, stores, state, survey, committer, self._report, self._pipeline.number, self._share.rows_per_second
+            )
+            # Nothing is written, and above all nothing is emptied, until Spark is known to work.
+            jobs = SparkJobs(self._spark.session())
+            if self._report.stop.is_set() or not self._copy(context, jobs):
+                return False
+        faults.reach("before_release")
+        for number, sink in stores.sinks.items():
+            sink.release(sink_run(self._run.id, number, state.token))
+        return True
+
+    def _copy(self, context: Context, jobs: SparkJobs) -> bool:
+        self._under_way = True
+        self._metadata.note_writing(self._run.id)
+        self._take_over(context)
+        errors = EpochLoop(context, jobs).run()
+        if errors or any(flow.stage != "complete" for flow in context.state.flows):
+            with suppress(TailraceError):
+                # Leaves no prepared transaction holding locks, and no cancelled task able to commit.
+                context.committer.take_over()
+            if errors:
+                raise combined(errors)
+            return False
+        for source in context.stores.sources.values():
+            source.close()
+        for number, sink in context.stores.sinks.items():
+            sink.finish(
+                context.committer.run_of(number), [flow.destination for flow in context.committer.flows_of(number)]
+            )
+        context.state.record_finished()
+        return True
+
+    def _take_over(self, context: Context) -> None:
+        state, committer = context.state, context.committer
+        if lost := [*committer.take_over(context.survey.new_flows), *self._vanished(context)]:
+            raise StaleProgress.because(
+                self._job, f"the target no longer has what was written for {lost[0].destination.source}"
+            )
+        for note in context.survey.notes:
+            self._report.note(note)
+        if done := sum(len(state.receipts(flow)) for flow in state.flows):
+            total = sum(len(flow.unit_ids) for flow in state.flows)
+            self._report.note(f"Resuming with {done} of {total} splits done. The rest are read as the source is now.")
+        for number, sink in context.stores.sinks.items():
+            if new := [flow for flow in committer.flows_of(number) if flow.stage is None]:
+                sink.prepare(committer.run_of(number), [flow.destination for flow in new])
+                faults.reach("after_prepare")
+                state.set_stage(new, "prepared")
+        for flow in state.flows:
+            if flow.stage != "complete" and flow not in context.survey.new_flows:
+                context.restart_if_upset(flow)
+
+    def _vanished(self, context: Context) -> list[Flow]:
+        """Finished tables that someone has dropped since."""
+        vanished = []
+        for number, sink in context.stores.sinks.items():
+            flows = [flow for flow in context.committer.flows_of(number) if flow.stage == "complete"]
+            if flows and isinstance(sink, Verifiable):
+                with suppress(TailraceError):
+                    found = sink.read_back([context.survey.table(flow) for flow in flows])
+                    vanished += [flow for flow, written in zip(flows, found, strict=True) if written is None]
+                    for written in filter(None, found):
+                        written.reader.close()
+        return vanished

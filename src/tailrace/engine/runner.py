@@ -1,0 +1,117 @@
+"""Runs a job: its pipelines side by side, each failing by itself."""
+
+from __future__ import annotations
+
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from tailrace.engine.pipeline import PipelineRunner
+from tailrace.engine.reporting import Report, TableProgress
+from tailrace.engine.runs import FINISHED, last_run, next_terms, release_run
+from tailrace.engine.survey import StaleProgress
+from tailrace.jobfile.job import Job
+from tailrace.model.errors import TailraceError, combined
+from tailrace.plan.capacity import share_among
+from tailrace.plan.pipelines import plan_pipelines
+from tailrace.spark.session import SparkStarter
+from tailrace.spark.tasks import as_tailrace_error
+from tailrace.state.metadata import Metadata, RunRecord
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class RunResult:
+    job: str
+    status: str
+    """``finished``, or ``stopped`` if the job was asked to stop. A failure raises."""
+    rows_read: int
+    rows_written: int
+    """Like `rows_read`, in this invocation."""
+    seconds: float
+    startup_seconds: float
+    """The part of `seconds` before Spark could run a task."""
+    tables: list[TableProgress] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Warnings, and what was not carried over."""
+
+
+class JobRunner:
+    def __init__(
+        self, job: Job, spark: SparkSession | None = None, master: str | None = None, started: float | None = None
+    ) -> None:
+        """`started` is by `time.monotonic`, for a caller whose own start should count."""
+        self.job = job
+        self.report = Report()
+        self._started = started or time.monotonic()
+        self._session, self._master = spark, master
+        self._spark: SparkStarter | None = None
+
+    def result(self, status: str) -> RunResult:
+        now, rows = time.monotonic(), self.report.rows_written
+        ready = (self._spark and self._spark.ready_at) or now
+        tables = [table for _, table in sorted(self.report.tables.items())]
+        return RunResult(
+            self.job.name, status, rows, rows, now - self._started, ready - self._started, tables, self.report.notes
+        )
+
+    def run(self) -> RunResult:
+        job = self.job
+        for warning in job.warnings:
+            self.report.note(warning)
+        with closing(Metadata()) as metadata, metadata.exclusive(job.name):
+            last = last_run(metadata, job.name)
+            try:
+                return self._start_or_resume(metadata, last)
+            except StaleProgress as error:
+                if not job.replace or last is None:
+                    raise
+                self.report.note(f"{error.problems[0].what} Starting again, as --replace allows.")
+                with suppress(TailraceError):
+                    release_run(job, last)
+                self.report.tables.clear()
+                return self._start_or_resume(metadata, None)
+
+    def _start_or_resume(self, metadata: Metadata, last: RunRecord | None) -> RunResult:
+        job, terms = self.job, next_terms(self.job, last)
+        metadata.save_job(job.name, job.recipe)
+        run = last if last and last.status != FINISHED else metadata.start_run(job.name, terms)
+        metadata.set_status(run.id, "running")
+        try:
+            status = FINISHED if self._run_pipelines(metadata, run) else "stopped"
+        except TailraceError as error:
+            with suppress(TailraceError):
+                metadata.set_status(run.id, "failed", self.report.rows_written, str(error))
+            raise
+        metadata.set_status(run.id, status, self.report.rows_written)
+        for table in self.report.tables.values():
+            if table.values_changed:
+                self.report.note(
+                    f"{table.table}: {table.values_changed} values were replaced, as the sink's options ask."
+                )
+        return self.result(status)
+
+    def _run_pipelines(self, metadata: Metadata, run: RunRecord) -> bool:
+        job, pipelines = self.job, plan_pipelines(self.job)
+        self._spark = self._spark or SparkStarter(self._session, self._master, job.env.parallelism)
+        share = share_among(job.env, len(pipelines))
+        runners = [PipelineRunner(job, each, run, share, metadata, self._spark, self.report) for each in pipelines]
+        with ThreadPoolExecutor(share.pipelines_at_once, "tailrace-pipeline") as pool:
+            futures = [pool.submit(runner.run) for runner in runners]
+            try:
+                while wait(futures, _POLL_SECONDS).not_done:
+                    if metadata.stop_asked(job.name):
+                        self.report.stop.set()
+            except BaseException:
+                self.report.stop.set()
+                raise
+        failures = [error for future in futures if isinstance(error := future.exception(), Exception)]
+        if failures:
+            raise combined([as_tailrace_error(error, f"run {job.name}") for error in failures])
+        return all(future.result() for future in futures)

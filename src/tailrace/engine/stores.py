@@ -1,0 +1,21 @@
+"""A pipeline's sources and sinks, as the driver holds them."""
+
+from tailrace.jobfile.job import Job
+from tailrace.model.work import Run
+from tailrace.plan.pipelines import Pipeline
+
+
+def sink_run(run: str, sink: int, token: int) -> Run:
+    return Run(f"{run}-{sink}", token)
+
+
+class Stores:
+    def __init__(self, job: Job, pipeline: Pipeline) -> None:
+        self.sources = {n: job.sources[n].connector.open_source(job.sources[n].options) for n in pipeline.sources}
+        self.sinks = {n: job.sinks[n].connector.open_sink(job.sinks[n].options) for n in pipeline.sinks}
+
+    def close(self) -> None:
+        for source in self.sources.values():
+            source.close()
+        for sink in self.sinks.values():
+            sink.close()

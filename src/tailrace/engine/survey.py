@@ -1,0 +1,182 @@
+"""Plans a pipeline against its real stores: tables, destinations, routes and splits. It writes nothing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import cast
+
+from tailrace.engine.flows import Flow, FlowPlan, PipelineState, Splitting
+from tailrace.engine.stores import Stores
+from tailrace.jobfile.job import Job, Route
+from tailrace.model.abilities import Incremental, Snapshotting
+from tailrace.model.connectors import SinkRequest
+from tailrace.model.errors import Problem, TailraceError, UsageError, combined
+from tailrace.model.tables import Table, TableId
+from tailrace.model.work import Destination, SplitPlan, SplitRequest
+from tailrace.plan.capacity import Share, count_lanes, split_rows
+from tailrace.plan.cursors import cursor_column, cursor_range, next_cursor
+from tailrace.plan.pipelines import Edge, Pipeline
+from tailrace.plan.routes import choose_route
+
+
+class StaleProgress(UsageError):
+    """Saved progress no longer fits the job or its stores."""
+
+    @classmethod
+    def because(cls, job: Job, reason: str) -> "StaleProgress":
+        fix = f"Start again with `tailrace jobs drop {job.name}`" + ("." if job.repeatable else " or with --replace.")
+        return cls(Problem("job.stale", f"The job {job.name} cannot go on from its saved progress: {reason}.", fix))
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a run fixes at its first start."""
+
+    cursor: str | None = None
+    lookback: float | None = None
+    continuing: bool = False
+
+
+class Survey:
+    def __init__(
+        self, job: Job, pipeline: Pipeline, stores: Stores, share: Share, terms: Terms, state: PipelineState
+    ) -> None:
+        self._job = job
+        self._pipeline = pipeline
+        self._stores = stores
+        self._share = share
+        self._terms = terms
+        self._state = state
+        self._errors: list[TailraceError] = []
+        self._tables: dict[int, dict[TableId, Table]] = {}
+        self.notes: list[str] = []
+        self.new_flows: list[Flow] = []
+        self.routes: dict[int, tuple[Route, str]] = {}
+        self.lanes = 1
+        self.rows_per_split = job.env.chunk_rows
+
+    def table(self, flow: Flow) -> Table:
+        return self._tables[flow.edge.source][flow.destination.source]
+
+    def run(self, cores: Callable[[], int]) -> None:
+        """Raises with every problem that it can find."""
+        for number in self._pipeline.sources:
+            with self._collecting():
+                self._discover(number)
+        plans: list[FlowPlan] = []
+        for number in self._pipeline.sinks:
+            with self._collecting():
+                plans += self._plan_sink(number)
+        self._raise_collected()
+        self._check_saved_flows()
+        self._size(cores())
+        for plan in plans:
+            with self._collecting():
+                self.new_flows.append(Flow(len(self._state.flows) + len(self.new_flows), plan, self._splitting(plan)))
+        for flow in (*self._state.flows, *self.new_flows):
+            with self._collecting():
+                self._route(flow)
+        self._raise_collected()
+
+    @contextmanager
+    def _collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except TailraceError as error:
+            self._errors.append(error)
+
+    def _raise_collected(self) -> None:
+        if self._errors:
+            raise combined(self._errors)
+
+    def _discover(self, number: int) -> None:
+        source = self._stores.sources[number]
+        catalog = source.discover()
+        if self._terms.cursor and not isinstance(source, Incremental):
+            raise UsageError(
+                Problem("cursor.source", f"{source.location} cannot be read by a cursor.", "Use a database.")
+            )
+        if isinstance(source, Snapshotting):
+            source.pin_snapshot(catalog.tables)
+        self._tables[number] = {table.id: table for table in catalog.tables}
+        self.notes += [*catalog.notes, *(note for table in catalog.tables for note in table.notes)]
+
+    def _plan_sink(self, number: int) -> list[FlowPlan]:
+        sink, terms = self._stores.sinks[number], self._terms
+        known = {(flow.edge, flow.destination.source) for flow in self._state.flows}
+        wanted = [
+            (edge, table)
+            for edge in self._pipeline.edges
+            if edge.sink == number
+            for table in self._tables.get(edge.source, {}).values()
+            if (edge, table.id) not in known
+        ]
+        others = (block for place, block in enumerate(self._job.sinks) if place != number)
+        shared = any(block.connector.open_sink(block.options).location == sink.location for block in others)
+        plans = []
+        for continuing in (True, False):
+            chosen = [(edge, table) for edge, table in wanted if self._is_continuing(edge, table) == continuing]
+            incremental = terms.cursor is not None and terms.lookback != 0
+            request = SinkRequest(tuple(table for _, table in chosen), shared, incremental, continuing)
+            # With no table to plan, `check` still learns whether the sink can be reached.
+            if chosen or not (continuing or self._tables):
+                for (edge, table), destination in zip(chosen, sink.plan(request), strict=True):
+                    self._refuse_overwriting_source(edge, destination)
+                    plans.append(FlowPlan(edge, _columns(table), destination))
+        return plans
+
+    def _is_continuing(self, edge: Edge, table: Table) -> bool:
+        return self._terms.continuing and self._state.cursor(edge, table.id) is not None
+
+    def _refuse_overwriting_source(self, edge: Edge, destination: Destination) -> None:
+        location = self._stores.sinks[edge.sink].location
+        for number, tables in self._tables.items():
+            if self._stores.sources[number].location == location and destination.table.id in tables:
+                what = f"{destination.table.id} in {location} is both read and written by this job."
+                raise UsageError(Problem("target.is-source", what, "Choose another target."))
+
+    def _check_saved_flows(self) -> None:
+        for flow in self._state.flows:
+            id = flow.destination.source
+            table = self._tables[flow.edge.source].get(id)
+            if table is None or _columns(table) != flow.plan.columns:
+                raise StaleProgress.because(
+                    self._job, f"{id} {'has other columns now' if table else 'is no longer in the source'}"
+                )
+
+    def _size(self, cores: int) -> None:
+        sources, sinks = self._stores.sources, self._stores.sinks
+        asked = [self._job.sources[number].parallelism for number in sources]
+        wanted = max(filter(None, asked), default=self._job.env.parallelism or cores)
+        wanted = min([wanted, *filter(None, (sink.max_writers for sink in sinks.values()))])
+        held = [*(source.location for source in sources.values()), *(sink.location for sink in sinks.values())]
+        pairs = [(sources[edge.source].location, sinks[edge.sink].location) for edge in self._pipeline.edges]
+        self.lanes = count_lanes(wanted, self._share, held, pairs)
+        self.rows_per_split = split_rows(self._job.env, self._share, self.lanes)
+
+    def _splitting(self, plan: FlowPlan) -> Splitting:
+        source, table = self._stores.sources[plan.edge.source], self._tables[plan.edge.source][plan.destination.source]
+        cursor, following = None, None
+        if self._terms.cursor:
+            column, saved = cursor_column(table, self._terms.cursor), self._state.cursor(plan.edge, table.id)
+            if saved and saved.column != column.name:
+                raise StaleProgress.because(self._job, f"its cursor was {saved.column}")
+            mark = cast(Incremental, source).cursor_mark(table, column.name)
+            following = next_cursor(table, column, saved, mark)
+            cursor = cursor_range(column, saved, mark, self._terms.lookback)
+        # Splits that a write can upset are safe only where the table can start again.
+        request = SplitRequest(self.rows_per_split, self.lanes, not plan.destination.owned, cursor)
+        return Splitting(source.split(table, request), cursor=cursor, next_cursor=following)
+
+    def split_stably(self, flow: Flow) -> SplitPlan:
+        request = SplitRequest(self.rows_per_split, self.lanes, stable=True, cursor=flow.splitting.cursor)
+        return self._stores.sources[flow.edge.source].split(self.table(flow), request)
+
+    def _route(self, flow: Flow) -> None:
+        source, sink = self._stores.sources[flow.edge.source], self._stores.sinks[flow.edge.sink]
+        self.routes[flow.number] = choose_route(self._job.env, source, self.table(flow), sink, flow.destination)
+        self.notes += flow.destination.notes
+
+
+def _columns(table: Table) -> tuple[tuple[str, str], ...]:
+    return tuple((column.name, f"{column.native} {column.type}") for column in table.columns)

@@ -1,0 +1,1 @@
+"""Turns a job file, or two URLs, into a validated `Job`."""

@@ -1,0 +1,71 @@
+"""Builds the job that two URLs stand for."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from tailrace.connectors.registry import connector_for_url
+from tailrace.jobfile.job import Env, Job, SinkBlock, SourceBlock
+from tailrace.jobfile.loading import job_name
+from tailrace.jobfile.validation import Validator
+from tailrace.jobfile.variables import Variables
+from tailrace.model import secrets
+from tailrace.model.connectors import Connector, Role
+from tailrace.model.errors import UsageError, refuse
+from tailrace.model.options import DataSaveMode
+
+
+def job_between(
+    source: str,
+    target: str,
+    *,
+    tables: Sequence[str] = (),
+    name: str | None = None,
+    replace: bool = False,
+    settings: Mapping[str, Any] | None = None,
+) -> Job:
+    """`settings` are the options of ``env``."""
+    validator, variables = Validator(), Variables({})
+    urls = [variables.fill_url(url) for url in (source, target)]
+    refuse(variables.problems, UsageError)
+
+    def block(url: str, role: Role, **defaults: Any) -> tuple[Connector, Any]:
+        secrets.remember_url(url)
+        connector = connector_for_url(url)
+        options = {**defaults, **connector.options_from_url(url, role)}
+        return connector, validator.validate(connector.options_for(role), options, role)
+
+    given = {key: value for key, value in (settings or {}).items() if value is not None}
+    env = validator.validate(Env, given, "sync")
+    globs = sorted(set(tables))
+    reading = SourceBlock(*block(urls[0], "source", tables=globs))
+    save_mode = DataSaveMode.DROP_DATA if replace else DataSaveMode.ERROR_WHEN_DATA_EXISTS
+    writing = SinkBlock(*block(urls[1], "sink", data_save_mode=save_mode))
+    refuse(validator.problems, UsageError)
+    assert env is not None
+    with (
+        closing(reading.connector.open_source(reading.options)) as start,
+        closing(writing.connector.open_sink(writing.options)) as end,
+    ):
+        places = [start.location, end.location]
+    label = "-to-".join(place.partition("?")[0].rstrip("/").rpartition("/")[2] for place in places)
+    schema = getattr(writing.options, "target_schema", None)
+    recipe = {
+        "source": secrets.without_password(source),
+        "target": secrets.without_password(target),
+        "folder": str(Path.cwd()),
+        "tables": globs,
+        "replace": replace,
+        "settings": given,
+    }
+    return Job(
+        job_name(name, label, [*places, globs, *filter(None, [schema])]),
+        env,
+        (reading,),
+        (writing,),
+        recipe,
+        replace=replace,
+        repeatable=False,
+        warnings=tuple(map(str, validator.warnings)),
+    )

@@ -1,0 +1,85 @@
+"""A pipeline's checkpoints: a mapping of JSON values, saved as a chain of immutable files. Format 1.
+
+``checkpoints/{job}/{pipeline}/{number}.checkpoint`` has two lines. The first holds the format and the SHA-256 of the
+second. The second holds the number of the full checkpoint that starts the chain, and what changed; null removes a key.
+A checkpoint counts once the metadata database points at it.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tailrace.model.errors import Problem, TailraceError
+from tailrace.state.home import newer_format, using_state
+from tailrace.state.metadata import Metadata
+
+FORMAT = 1
+_LONGEST_CHAIN = 200
+
+
+class Checkpoints:
+    def __init__(self, metadata: Metadata, job: str, pipeline: int) -> None:
+        self._metadata = metadata
+        self._job = job
+        self._pipeline = pipeline
+        self._folder = metadata.checkpoint_folder(job) / str(pipeline)
+        self._number = metadata.latest_checkpoints(job).get(pipeline, 0)
+        self._base = self._read(self._number)["base"] if self._number else 1
+        self.values: dict[str, Any] = {}
+        for number in range(self._base, self._number + 1):
+            self.values = _applied(self.values, self._read(number)["changes"])
+
+    def save(self, changes: Mapping[str, Any], *, afresh: bool = False) -> None:
+        """With `afresh`, the changes replace everything."""
+        number, values = self._number + 1, _applied({} if afresh else dict(self.values), changes)
+        base = number if afresh or number - self._base >= _LONGEST_CHAIN else self._base
+        body = json.dumps({"base": base, "changes": values if base == number else changes}).encode()
+        head = json.dumps({"format": FORMAT, "sha256": hashlib.sha256(body).hexdigest()}).encode()
+        with using_state(self._metadata.folder):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            _write_durably(self._path(number), head + b"\n" + body)
+            self._metadata.point_at(self._job, self._pipeline, number)
+            for old in range(self._base, base):
+                self._path(old).unlink(missing_ok=True)
+        self._number, self._base, self.values = number, base, values
+
+    def _path(self, number: int) -> Path:
+        return self._folder / f"{number}.checkpoint"
+
+    def _read(self, number: int) -> dict[str, Any]:
+        path = self._path(number)
+        try:
+            first, _, body = path.read_bytes().partition(b"\n")
+            head = json.loads(first)
+            if head["format"] > FORMAT:
+                raise newer_format(path, head["format"])
+            if head["sha256"] == hashlib.sha256(body).hexdigest():
+                return json.loads(body)
+        except (OSError, ValueError, LookupError, TypeError):
+            pass
+        fix = f"Restore it, or start again: tailrace jobs drop {self._job}"
+        raise TailraceError(Problem("state.damaged", f"The checkpoint {path} is missing or damaged.", fix))
+
+
+def _applied(values: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    for key, value in changes.items():
+        if value is None:
+            values.pop(key, None)
+        else:
+            values[key] = value
+    return values
+
+
+def _write_durably(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

@@ -1,0 +1,31 @@
+"""The folder that holds all state."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from sqlite3 import Error as DatabaseError
+
+from platformdirs import user_data_path
+
+from tailrace.model.errors import Problem, TailraceError
+
+
+def home() -> Path:
+    return Path(os.environ.get("TAILRACE_HOME") or user_data_path("tailrace")).expanduser().absolute()
+
+
+@contextmanager
+def using_state(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, DatabaseError) as error:
+        what = f"Could not use Tailrace's state in {folder}: {getattr(error, 'strerror', None) or error}."
+        fix = "Make sure that the folder (TAILRACE_HOME) can be written and has space, then run the same command again."
+        raise TailraceError(Problem("state.unusable", what, fix)) from None
+
+
+def newer_format(what: object, version: object) -> TailraceError:
+    return TailraceError(
+        Problem("state.format", f"{what} has format {version}, which is newer than this release.", "Upgrade Tailrace.")
+    )
