@@ -126,6 +126,7 @@ class EpochLoop:
         alike = list(takewhile(lambda entry: entry[0].flow.edge == edge, ready))
         chosen = alike[: pack_size([split.rows for _, _, split in alike], context.survey.rows_per_split, free_lanes)]
         self._epoch += 1
+        context.report.note_epoch()
         run, copies = context.committer.run_of(edge.sink), []
         for track, unit, split in chosen:
             track.waiting.popleft()
@@ -171,9 +172,7 @@ class EpochLoop:
             track = tracks[outcome.unit]
             track.running -= 1
             if outcome.receipt:
-                track.progress.rows_done += outcome.receipt.rows
-                track.progress.rows_written += outcome.receipt.rows
-                track.progress.values_changed += sum(outcome.changed.values())
+                self._context.report.count(track.progress, outcome.receipt.rows, sum(outcome.changed.values()))
             elif outcome.error:
                 self._fail(track, outcome.error)
 

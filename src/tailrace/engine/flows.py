@@ -8,7 +8,7 @@
 | ``unit/ID`` | a finished unit's receipt. It has ``pending`` until the sink has committed it |
 | ``stage/N`` | ``prepared``, ``clearing`` or ``complete``; absent until the target is prepared |
 | ``finished`` | true once every sink has finished |
-| ``cursor/...`` | a table's `SavedCursor`. Only these keys pass from one run to the next |
+| ``filled/...`` | a table was completed, with its `SavedCursor` if any. Only these pass on to the next run |
 """
 
 from collections.abc import Iterable
@@ -80,8 +80,8 @@ def _load(type: type[T], value: Any) -> T:
     return _adapter(type).validate_python(value)  # type: ignore[arg-type]
 
 
-def _cursor_key(edge: Edge, table: TableId) -> str:
-    return f"cursor/{edge.source}/{edge.sink}/{table.schema or ''}/{table.name}"
+def _filled_key(edge: Edge, table: TableId) -> str:
+    return f"filled/{edge.source}/{edge.sink}/{table.schema or ''}/{table.name}"
 
 
 class PipelineState:
@@ -93,7 +93,7 @@ class PipelineState:
         saved = checkpoints.values
         self._afresh = saved.get("run") != run
         if self._afresh:
-            saved = {key: value for key, value in saved.items() if continuing and key.startswith("cursor/")}
+            saved = {key: value for key, value in saved.items() if continuing and key.startswith("filled/")}
         self._values = saved
         numbers = sorted(int(key.removeprefix("flow/")) for key in saved if key.startswith("flow/"))
         self.flows = [
@@ -128,8 +128,11 @@ class PipelineState:
         """Whether the unit was visible as soon as it was written, so that its sink must remember it."""
         return self._values[f"unit/{unit}"]["direct"]
 
+    def was_filled(self, edge: Edge, table: TableId) -> bool:
+        return _filled_key(edge, table) in self._values
+
     def cursor(self, edge: Edge, table: TableId) -> SavedCursor | None:
-        saved = self._values.get(_cursor_key(edge, table))
+        saved = self._values.get(_filled_key(edge, table), {}).get("cursor")
         return saved and _load(SavedCursor, saved)
 
     def take_over(self, new_flows: Iterable[Flow] = ()) -> None:
@@ -160,8 +163,9 @@ class PipelineState:
         flows = list(flows)
         changes: dict[str, Any] = {f"stage/{flow.number}": stage for flow in flows}
         for flow in flows:
-            if stage == "complete" and flow.splitting.next_cursor:
-                changes[_cursor_key(flow.edge, flow.destination.source)] = _dump(flow.splitting.next_cursor)
+            if stage == "complete":
+                cursor = flow.splitting.next_cursor
+                changes[_filled_key(flow.edge, flow.destination.source)] = {"cursor": cursor and _dump(cursor)}
         if changes:
             self._save(changes)
         for flow in flows:

@@ -21,10 +21,6 @@ from tailrace.state.checkpoints import Checkpoints
 from tailrace.state.metadata import Metadata, RunRecord
 
 
-def terms_of(run: RunRecord) -> Terms:
-    return Terms(run.terms["cursor"], run.terms["lookback"], run.terms["continuing"])
-
-
 class PipelineRunner:
     def __init__(
         self,
@@ -64,7 +60,7 @@ class PipelineRunner:
         return False
 
     def _try(self, stores: Stores) -> bool:
-        job, terms = self._job, terms_of(self._run)
+        job, terms = self._job, Terms.saved(self._run.terms)
         checkpoints = Checkpoints(self._metadata, job.name, self._pipeline.number)
         state = PipelineState(checkpoints, self._run.id, continuing=terms.continuing)
         if not state.finished:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from dataclasses import dataclass, field
 
 logger = logging.getLogger("tailrace")
@@ -32,6 +33,21 @@ class Report:
     notes: list[str] = field(default_factory=list)
     stop: threading.Event = field(default_factory=threading.Event)
     """Set it to stop the job at a checkpoint."""
+    _first_epoch_at: float | None = None
+    _last_receipt_at: float = 0
+
+    def note_epoch(self) -> None:
+        self._first_epoch_at = self._first_epoch_at or time.monotonic()
+
+    def count(self, table: TableProgress, rows: int, values_changed: int) -> None:
+        table.rows_done += rows
+        table.rows_written += rows
+        table.values_changed += values_changed
+        self._last_receipt_at = time.monotonic()
+
+    @property
+    def rows_per_second(self) -> float:
+        return self.rows_written / (self._last_receipt_at - self._first_epoch_at) if self._first_epoch_at else 0
 
     def note(self, text: str) -> None:
         if text not in self.notes:

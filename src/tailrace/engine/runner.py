@@ -115,3 +115,15 @@ class JobRunner:
         if failures:
             raise combined([as_tailrace_error(error, f"run {job.name}") for error in failures])
         return all(future.result() for future in futures)
+
+
+def run_once(job: Job, spark: SparkSession) -> RunResult:
+    """For a job of Tailrace's own, which leaves no record whether it finishes or not."""
+    try:
+        return JobRunner(job, spark).run()
+    finally:
+        with closing(Metadata()) as metadata:
+            if (run := last_run(metadata, job.name)) and run.status != FINISHED:
+                with suppress(TailraceError):
+                    release_run(job, run)
+            metadata.forget(job.name)

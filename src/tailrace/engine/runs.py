@@ -24,18 +24,15 @@ def next_terms(job: Job, last: RunRecord | None) -> Json:
     """The terms of the run that the job would now start or resume. Raises if it may do neither."""
     shape, env = _shape(job), job.env
     if last and last.status != FINISHED:
-        _require_same_shape(job, last.terms["shape"], shape)
+        require_same_shape(job, last)
         return last.terms
-    continuing = bool(last and env.cursor and last.terms["cursor"] and not job.replace)
+    # After a plain copy there is no cursor to go on from, so a first incremental run must upsert every row.
+    can_continue = last and (last.terms["cursor"] or (env.cursor_lookback != 0 and last.terms["shape"] == shape))
+    continuing = bool(can_continue and env.cursor and not job.replace)
     if last and continuing:
-        _require_same_shape(job, last.terms["shape"], shape)
+        require_same_shape(job, last)
     elif last and not (job.repeatable or job.replace):
-        choices = "Add --replace to copy everything again"
-        choices += (
-            "; later runs with --cursor then copy only what changed."
-            if env.cursor
-            else ", or check it with `tailrace verify`."
-        )
+        choices = "Use --replace to copy everything again, or --cursor COLUMN to upsert what changed."
         raise UsageError(
             Problem("job.finished", f"The job {job.name} has already finished, so nothing was copied.", choices)
         )
@@ -61,6 +58,14 @@ def _shape(job: Job) -> dict[str, str]:
     return {name: hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16] for name, value in parts.items()}
 
 
-def _require_same_shape(job: Job, saved: dict[str, str], now: dict[str, str]) -> None:
-    if changed := [name for name in saved | now if saved.get(name) != now.get(name)]:
+def require_same_shape(job: Job, run: RunRecord, part: str = "") -> None:
+    saved, now = run.terms["shape"], _shape(job)
+    if changed := [name for name in saved | now if name.startswith(part) and saved.get(name) != now.get(name)]:
         raise StaleProgress.because(job, f"{', '.join(changed)} changed")
+
+
+def require_finished(metadata: Metadata, job: Job) -> None:
+    last = last_run(metadata, job.name)
+    if last and last.status != FINISHED:
+        what = f"The job {job.name} is unfinished, and resuming it would write repaired rows again."
+        raise UsageError(Problem("job.unfinished", what, f"Finish it first, or run: tailrace jobs drop {job.name}"))

@@ -11,7 +11,7 @@ from tailrace.jobfile.job import Job, Route
 from tailrace.model.abilities import Incremental, Snapshotting
 from tailrace.model.connectors import SinkRequest
 from tailrace.model.errors import Problem, TailraceError, UsageError, combined
-from tailrace.model.tables import Table, TableId
+from tailrace.model.tables import Json, Table, TableId
 from tailrace.model.work import Destination, SplitPlan, SplitRequest
 from tailrace.plan.capacity import Share, count_lanes, split_rows
 from tailrace.plan.cursors import cursor_column, cursor_range, next_cursor
@@ -35,6 +35,10 @@ class Terms:
     cursor: str | None = None
     lookback: float | None = None
     continuing: bool = False
+
+    @classmethod
+    def saved(cls, terms: Json) -> "Terms":
+        return cls(terms["cursor"], terms["lookback"], terms["continuing"])
 
 
 class Survey:
@@ -126,7 +130,7 @@ class Survey:
         return plans
 
     def _is_continuing(self, edge: Edge, table: Table) -> bool:
-        return self._terms.continuing and self._state.cursor(edge, table.id) is not None
+        return self._terms.continuing and self._state.was_filled(edge, table.id)
 
     def _refuse_overwriting_source(self, edge: Edge, destination: Destination) -> None:
         location = self._stores.sinks[edge.sink].location

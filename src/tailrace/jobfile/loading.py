@@ -51,10 +51,10 @@ def job_name(given: str | None, label: str, identity: Any) -> str:
 
 
 def load_job(
-    path: Path, given: Mapping[str, str], name: str | None = None, settings: Mapping[str, Any] | None = None
+    path: Path, given: Mapping[str, object], name: str | None = None, settings: Mapping[str, Any] | None = None
 ) -> Job:
     """`settings` override the file's ``env``."""
-    variables, validator = Variables(given), Validator()
+    variables, validator = Variables({key: str(value) for key, value in given.items()}), Validator()
     document = variables.fill(read_document(path))
     if not isinstance(document, Section):
         raise UsageError(Problem("jobfile.shape", "A job is a mapping with env, source and sink.", where=path.name))

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import Any
 
 from tailrace.connectors.registry import connector_for_url
 from tailrace.jobfile.job import Env, Job, SinkBlock, SourceBlock
-from tailrace.jobfile.loading import job_name
+from tailrace.jobfile.loading import job_name, load_job
 from tailrace.jobfile.validation import Validator
 from tailrace.jobfile.variables import Variables
 from tailrace.model import secrets
@@ -20,7 +21,7 @@ def job_between(
     source: str,
     target: str,
     *,
-    tables: Sequence[str] = (),
+    tables: str | Sequence[str] = (),
     name: str | None = None,
     replace: bool = False,
     settings: Mapping[str, Any] | None = None,
@@ -38,7 +39,7 @@ def job_between(
 
     given = {key: value for key, value in (settings or {}).items() if value is not None}
     env = validator.validate(Env, given, "sync")
-    globs = sorted(set(tables))
+    globs = _globs(tables)
     reading = SourceBlock(*block(urls[0], "source", tables=globs))
     save_mode = DataSaveMode.DROP_DATA if replace else DataSaveMode.ERROR_WHEN_DATA_EXISTS
     writing = SinkBlock(*block(urls[1], "sink", data_save_mode=save_mode))
@@ -69,3 +70,23 @@ def job_between(
         repeatable=False,
         warnings=tuple(map(str, validator.warnings)),
     )
+
+
+def job_to_verify(
+    source: str,
+    target: str | None,
+    tables: str | Sequence[str],
+    variables: Mapping[str, object],
+    settings: Mapping[str, Any],
+) -> Job:
+    """From two URLs, or with no target from a job file."""
+    if target is not None:
+        return job_between(source, target, tables=tables, settings=settings)
+    job = load_job(Path(source), variables, settings=settings)
+    narrowed = {"tables": tuple(_globs(tables))} if tables else {}
+    sources = (with_fields(block, options=block.options.model_copy(update=narrowed)) for block in job.sources)
+    return with_fields(job, sources=tuple(sources))
+
+
+def _globs(tables: str | Sequence[str]) -> list[str]:
+    return [tables] if isinstance(tables, str) else sorted(set(tables))

@@ -15,7 +15,7 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 
 def option_names(model: type[Options]) -> dict[str, str]:
     """Every spelling that a job may use, the preferred one first, and its field."""
-    names = {}
+    names: dict[str, str] = {}
     for field, info in model.model_fields.items():
         aliases = (
             info.validation_alias.choices if isinstance(info.validation_alias, AliasChoices) else [info.alias or field]

@@ -46,16 +46,13 @@ class Variables:
         return value
 
     def fill_url(self, url: str) -> str:
-        """A value in the account's place is escaped, so a password may hold any character."""
+        """A value in the place of an account or a parameter is escaped, so a password may hold any character."""
 
         def fill(match: re.Match[str]) -> str:
             value = self._value(match, "")
-            in_account = "://" in url[: match.start()] and "@" in url[match.end() :]
-            return (
-                quote(value, safe="")
-                if in_account or url[: match.start()].endswith("=") and value != match[0]
-                else value
-            )
+            before, after = url[: match.start()], url[match.end() :]
+            inside = "://" in before and ("@" in after or before.endswith("="))
+            return quote(value, safe="") if inside and value != match[0] else value
 
         return _REFERENCE.sub(fill, url)
 

@@ -89,6 +89,8 @@ class Written:
     table: Table
     source_columns: tuple[str, ...]
     """For each of `table.columns`, the source column that it should equal. One that is absent is a difference."""
+    left_out: tuple[str, ...] = ()
+    """Source columns that the sink's options exclude."""
 
 
 @runtime_checkable

@@ -27,7 +27,7 @@ def share_among(env: Env, pipelines: int) -> Share:
     return Share(at_once, env.max_connections // at_once, rate and rate / at_once)
 
 
-def count_lanes(wanted: int, share: Share, held: Iterable[str], pairs: Iterable[tuple[str, str]]) -> int:
+def count_lanes(wanted: int, share: Share, held: Iterable[str], pairs: Iterable[tuple[str, ...]]) -> int:
     """How many tasks may run at once. The driver holds a connection to each of `held`, and a task to both of a pair."""
     driver = Counter(held)
     for pair in pairs:

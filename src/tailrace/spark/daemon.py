@@ -17,4 +17,4 @@ if __name__ == "__main__":
 
     from pyspark import daemon
 
-    daemon.manager()  # type: ignore[no-untyped-call]
+    daemon.manager()

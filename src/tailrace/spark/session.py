@@ -83,10 +83,7 @@ def _launch_jvm(conf: object, local: bool) -> object:
 
     if SparkContext._gateway is not None:
         return SparkContext._gateway
-    if _java() is None:
-        raise _needs_java(
-            "Java was not found" + (f" in JAVA_HOME ({os.environ['JAVA_HOME']})" if os.environ.get("JAVA_HOME") else "")
-        )
+    require_java()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if local:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
@@ -96,7 +93,13 @@ def _launch_jvm(conf: object, local: bool) -> object:
         log = path.open("wb" if path.exists() and path.stat().st_size > _LOG_BYTES else "ab")
     with log:
         # In a session of its own, the JVM outlives a Ctrl-C for long enough to stop at a checkpoint.
-        return launch_gateway(conf, {"stdout": log, "stderr": log, "start_new_session": True})
+        return launch_gateway(conf, {"stdout": log, "stderr": log, "start_new_session": True})  # type: ignore[no-untyped-call]
+
+
+def require_java() -> None:
+    if _java() is None:
+        java_home = os.environ.get("JAVA_HOME")
+        raise _needs_java(f"Java was not found in JAVA_HOME ({java_home})" if java_home else "Java was not found")
 
 
 def _java() -> str | None:
@@ -154,7 +157,7 @@ def _run_first_task(session: SparkSession) -> None:
     jobs = SparkJobs(session)
     timer = threading.Timer(_EXECUTOR_SECONDS, jobs.cancel)
     timer.daemon = True
-    if session.sparkContext.master.startswith("spark://"):
+    if str(session.sparkContext.master).startswith("spark://"):
         timer.start()
     try:
         theirs = jobs.run_one(lambda: version("tailrace"), "start")

@@ -277,7 +277,7 @@ class SqlSink(ABC, Generic[S]):
         if self.ledger.receipt(run, receipt.unit):
             return
         what = f"The prepared transaction {id} in {self.location} was rolled back by someone else, so rows are missing."
-        raise TailraceError(Problem("sink.lost-transaction", what, "Run again with --replace."))
+        raise TailraceError(Problem("sink.lost-transaction", what, "Start again: tailrace jobs drop NAME"))
 
     def clear(self, run: Run, destination: Destination) -> None:
         with self.session.transaction():

@@ -1,0 +1,142 @@
+"""The command line's grammar."""
+
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from importlib.metadata import version
+from typing import NoReturn
+
+from tailrace.model.secrets import redact
+
+_URLS = """\
+SOURCE and TARGET are URLs:
+  postgresql://user:password@host:port/database    (or PGPASSWORD, ~/.pgpass, ${VARIABLE})
+  mysql://user:password@host:port/database         (MariaDB too; or MYSQL_PWD, ~/.my.cnf)
+  sqlite:///file.db
+  folder?format=parquet|csv|json, or a file such as orders.csv"""
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(redact(message))
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name:
+        raise ArgumentTypeError("write it as KEY=VALUE")
+    return name, value
+
+
+def _variables(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-i",
+        "--variable",
+        dest="variables",
+        action="append",
+        type=_variable,
+        default=[],
+        metavar="KEY=VALUE",
+        help="a value for ${KEY} in the job file",
+    )
+
+
+def _job_file(parser: ArgumentParser) -> None:
+    parser.add_argument("job_file", metavar="JOBFILE", help="a .yaml or .json job")
+    _variables(parser)
+    _name(parser)
+
+
+def _name(parser: ArgumentParser) -> None:
+    parser.add_argument("--name", help="the job's name, by which it resumes")
+
+
+def _json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result to stdout as one JSON object")
+
+
+def _on_spark(parser: ArgumentParser) -> None:
+    parser.add_argument("--master", metavar="URL", help="a Spark cluster, such as spark://host:7077 (default: local)")
+    _json(parser)
+
+
+def _reading(parser: ArgumentParser) -> None:
+    parser.add_argument("--tables", action="append", default=[], metavar="GLOB", help="only these tables (repeatable)")
+    parser.add_argument("--parallelism", type=int, metavar="N", help="splits at once (default: Spark's cores)")
+    parser.add_argument("--chunk-rows", type=int, metavar="N", help="rows in each split (default: 500000)")
+    parser.add_argument("--max-connections", type=int, metavar="N", help="for each database (default: 10)")
+
+
+def build_parser() -> ArgumentParser:
+    parser = _Parser(prog="tailrace", description="Copies databases and files on Spark, exactly once.")
+    parser.add_argument("--version", action="version", version=f"tailrace {version('tailrace')}")
+    parser.set_defaults(json=False)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, epilog: str | None = None) -> ArgumentParser:
+        return commands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, formatter_class=RawDescriptionHelpFormatter
+        )
+
+    sync = command("sync", "copy tables; the same command resumes an unfinished copy", _URLS)
+    sync.add_argument("source", metavar="SOURCE")
+    sync.add_argument("target", metavar="TARGET")
+    _reading(sync)
+    mode = sync.add_mutually_exclusive_group()
+    mode.add_argument(
+        "--cursor", metavar="COLUMN", help="copy only rows new or changed by this column since the last run"
+    )
+    mode.add_argument("--follow", action="store_true", help=SUPPRESS)
+    mode.add_argument("--catch-up", action="store_true", help=SUPPRESS)
+    sync.add_argument(
+        "--cursor-lookback", type=float, metavar="N", help="seconds or units to read again; 0 only appends"
+    )
+    sync.add_argument("--replace", action="store_true", help="empty the target tables first, once in each new run")
+    sync.add_argument("--rate", type=float, metavar="ROWS_PER_S", help="a limit for the whole job")
+    sync.add_argument("--route", choices=("auto", "raw", "fused", "dataframe"), help="force a route through Spark")
+    _name(sync)
+    _on_spark(sync)
+
+    verify = command("verify", "compare a target with its source: exit 0 if equal, 1 if not, 3 if unable", _URLS)
+    verify.add_argument("source", metavar="SOURCE|JOBFILE")
+    verify.add_argument("target", metavar="TARGET", nargs="?")
+    verify.add_argument("--repair", action="store_true", help="make the target equal, then compare again")
+    for add in (_reading, _variables, _on_spark):
+        add(verify)
+
+    run = command("run", "run a job file, or resume its unfinished run")
+    _job_file(run)
+    _on_spark(run)
+
+    check = command("check", "report every problem with a job file, and write nothing")
+    _job_file(check)
+    check.add_argument("--offline", action="store_true", help="open no connection and no input file")
+
+    explain = command("explain", "show a job file's pipelines and splits, and the route that each table takes")
+    _job_file(explain)
+    _json(explain)
+
+    _add_jobs(command("jobs", "list, stop, resume and drop jobs"))
+    command("connectors", "list the connectors, or show one's options, types and guarantee").add_argument(
+        "name", metavar="NAME", nargs="?"
+    )
+    command("demo", "copy a sample SQLite database to Parquet, and verify it")
+    return parser
+
+
+def _add_jobs(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+
+    def action(name: str, summary: str) -> ArgumentParser:
+        named = actions.add_parser(name, help=summary, description=summary)
+        named.add_argument("name", metavar="NAME")
+        return named
+
+    _json(actions.add_parser("list", help="every job and its status"))
+    _json(action("show", "a job's tables and runs"))
+    action("stop", "stop a running job at a checkpoint")
+    action("savepoint", "the same as stop: a stopped job keeps all its progress")
+    resume = action("resume", "go on with an unfinished job")
+    _variables(resume)
+    _on_spark(resume)
+    drop = action("drop", "forget a job and remove its records from its targets; copied rows stay")
+    _variables(drop)
+    drop.add_argument("--force", action="store_true", help="even if a target cannot be reached")

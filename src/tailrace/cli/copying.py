@@ -1,0 +1,72 @@
+"""`tailrace sync` and `tailrace run`."""
+
+import signal
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from threading import Event
+
+from tailrace.cli.output import print_json, say
+from tailrace.cli.progress import showing_progress
+from tailrace.engine.runner import JobRunner
+from tailrace.engine.runs import FINISHED
+from tailrace.jobfile.job import Job
+from tailrace.jobfile.loading import load_job
+from tailrace.jobfile.urls import job_between
+from tailrace.model.errors import Problem, UsageError
+
+_SETTINGS = ("cursor", "cursor_lookback", "parallelism", "chunk_rows", "rate", "max_connections", "route")
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def sync(arguments: Namespace) -> int:
+    if arguments.follow or arguments.catch_up:
+        what = "This release does not read change logs, so it has no --follow or --catch-up."
+        raise UsageError(Problem("sync.follow", what, "Use --cursor COLUMN to copy what changed since the last run."))
+    job = job_between(
+        arguments.source,
+        arguments.target,
+        tables=arguments.tables,
+        name=arguments.name,
+        replace=arguments.replace,
+        settings={name: getattr(arguments, name) for name in _SETTINGS},
+    )
+    return run_job(job, arguments)
+
+
+def run(arguments: Namespace) -> int:
+    return run_job(load_job(Path(arguments.job_file), dict(arguments.variables), arguments.name), arguments)
+
+
+def run_job(job: Job, arguments: Namespace) -> int:
+    runner = JobRunner(job, master=arguments.master, started=arguments.started)
+    arguments.progress = runner.result
+    with _stopping_on_signals(runner.report.stop), showing_progress(runner.report):
+        result = runner.run()
+    rows = f"{result.rows_written:,} rows in {result.seconds:.1f} s ({result.startup_seconds:.1f} s of it start-up)"
+    if result.status == FINISHED:
+        say(f"Finished {job.name}: {len(result.tables)} table{'s' * (len(result.tables) != 1)}, {rows}.")
+    else:
+        say(f"Stopped {job.name} before its end, after {rows}. The same command resumes it.")
+    if arguments.json:
+        print_json(asdict(result))
+    return 0 if result.status == FINISHED else 1
+
+
+@contextmanager
+def _stopping_on_signals(stop: Event) -> Iterator[None]:
+    """The first signal stops the job at a checkpoint. A second ends the process, which loses nothing either."""
+
+    def on_signal(_number: int, _frame: object) -> None:
+        stop.set()
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+
+    previous = {number: signal.signal(number, on_signal) for number in _STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,64 @@
+"""`tailrace check` and `tailrace explain`."""
+
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tailrace.cli.output import grid, print_json, say, show
+from tailrace.jobfile.job import Job
+from tailrace.jobfile.loading import load_job
+from tailrace.plan.pipelines import plan_pipelines
+
+if TYPE_CHECKING:
+    from tailrace.engine.inspection import PipelinePlan
+
+
+def _load(arguments: Namespace) -> Job:
+    job = load_job(Path(arguments.job_file), dict(arguments.variables), arguments.name)
+    for warning in job.warnings:
+        say(f"note: {warning}")
+    return job
+
+
+def _inspect(job: Job) -> "list[PipelinePlan]":
+    from tailrace.engine.inspection import inspect_job  # Late, so that --offline stays quick.
+
+    plans = inspect_job(job)
+    for note in (note for plan in plans for note in plan.notes):
+        say(f"note: {note}")
+    return plans
+
+
+def check(arguments: Namespace) -> int:
+    job = _load(arguments)
+    plan_pipelines(job)
+    if not arguments.offline:
+        _inspect(job)
+    show("No problems found in the file." if arguments.offline else "No problems found. Nothing was written.")
+    return 0
+
+
+def explain(arguments: Namespace) -> int:
+    job = _load(arguments)
+    plans = _inspect(job)
+    if arguments.json:
+        print_json({"job": job.name, "pipelines": [asdict(plan) for plan in plans]})
+        return 0
+    show(f"job {job.name}")
+    for plan in plans:
+        show(f"\npipeline {plan.number}, {plan.lanes} at once: {'; '.join(plan.links)}")
+        rows = (
+            (
+                each.table,
+                each.target,
+                each.rows,
+                each.splits,
+                each.splits_done,
+                each.mode,
+                f"{each.route} ({each.reason})",
+            )
+            for each in plan.tables
+        )
+        show(grid(("table", "target", "about rows", "splits", "done", "write", "route"), rows))
+    return 0

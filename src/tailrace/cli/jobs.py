@@ -1,0 +1,66 @@
+"""`tailrace jobs`."""
+
+from argparse import Namespace
+from dataclasses import asdict
+from datetime import datetime
+
+from tailrace.cli.copying import run_job
+from tailrace.cli.output import grid, print_json, say, show
+from tailrace.engine import management
+from tailrace.engine.management import JobSummary
+from tailrace.model.tables import Json
+
+_RUNS_SHOWN = 5
+
+
+def jobs(arguments: Namespace) -> int:
+    match arguments.action:
+        case "list":
+            _list(arguments.json)
+        case "show":
+            _show(arguments.name, arguments.json)
+        case "resume":
+            return run_job(management.unfinished_job(arguments.name, dict(arguments.variables)), arguments)
+        case "drop":
+            notes = management.drop_job(arguments.name, dict(arguments.variables), force=arguments.force)
+            say(" ".join([f"Dropped {arguments.name}.", *notes]))
+        case _:
+            stopped = management.stop_job(arguments.name)
+            say(f"Stopped {arguments.name} at a checkpoint." if stopped else f"{arguments.name} is not running.")
+    return 0
+
+
+def _list(as_json: bool) -> None:
+    found = management.list_jobs()
+    if as_json:
+        print_json({"jobs": list(map(_as_json, found))})
+    else:
+        rows = [(job.name, job.status, _time(job.runs[0].started) if job.runs else None, job.what) for job in found]
+        show(grid(("name", "status", "started", "what"), rows) if rows else "There are no jobs.")
+
+
+def _show(name: str, as_json: bool) -> None:
+    job, tables = management.describe_job(name)
+    if as_json:
+        print_json({**_as_json(job), "tables": list(map(asdict, tables))})
+        return
+    show(f"{job.name}: {job.status}\n{job.what}\n")
+    if job.runs and job.runs[0].error:
+        show(f"{job.runs[0].error}\n")
+    rows = (
+        (each.table, each.target, each.stage, f"{each.splits_done}/{each.splits}", each.rows, each.cursor)
+        for each in tables
+    )
+    show(grid(("table", "target", "stage", "splits", "rows", "cursor"), rows) + "\n")
+    runs = ((_time(run.started), _time(run.ended), run.rows_written) for run in job.runs[:_RUNS_SHOWN])
+    show(grid(("run started", "ended", "rows written"), runs))
+
+
+def _as_json(job: JobSummary) -> Json:
+    shown = ("id", "status", "started", "ended", "rows_written", "error")
+    runs = [{name: getattr(run, name) for name in shown} for run in job.runs]
+    return {"name": job.name, "status": job.status, "what": job.what, "runs": runs}
+
+
+def _time(seconds: float | None) -> str | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M:%S")

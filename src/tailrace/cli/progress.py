@@ -1,0 +1,84 @@
+"""Shows a run's progress on stderr: bars on a terminal, plain lines otherwise."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from tailrace.cli.output import printable, say
+from tailrace.engine.reporting import Report, TableProgress
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_LINE_SECONDS = 5
+_BARS = 8
+
+
+class _Meter:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+
+    @property
+    def tables(self) -> list[TableProgress]:
+        return list(self._report.tables.values())
+
+    def totals(self) -> tuple[int, int]:
+        tables = self.tables
+        return sum(table.rows_done for table in tables), sum(
+            max(table.rows_expected, table.rows_done) for table in tables
+        )
+
+    def summary(self) -> str:
+        tables, (done, expected) = self.tables, self.totals()
+        if not tables:
+            return "planning, and starting Spark"
+        text = f"{sum(table.stage == 'done' for table in tables)} of {len(tables)} tables, {done:,} of about {expected:,} rows"
+        if done >= expected and any(table.stage != "copying" for table in tables):
+            return f"{text}, building keys and indexes"
+        if rate := self._report.rows_per_second:
+            return f"{text}, {rate:,.0f} rows/s, ETA {timedelta(seconds=round((expected - done) / rate))}"
+        return text
+
+    def __rich__(self) -> "RenderableType":
+        from rich.console import Group
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        bars, (done, expected) = Table.grid(padding=(0, 2)), self.totals()
+        bars.add_row(
+            Text("all", "bold"), ProgressBar(expected or None, done, width=30), f"{done / (expected or 1):4.0%}", ""
+        )
+        active = sorted((table for table in self.tables if table.stage != "done"), key=lambda table: -table.rows_done)
+        for table in active[:_BARS]:
+            total = max(table.rows_expected, table.rows_done, 1)
+            bar = ProgressBar(total, table.rows_done, width=30)
+            bars.add_row(Text(printable(table.table)[:30]), bar, f"{table.rows_done / total:4.0%}", table.stage)
+        return Group(bars, Text(self.summary()))
+
+
+@contextmanager
+def showing_progress(report: Report) -> Iterator[None]:
+    meter = _Meter(report)
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.live import Live
+
+        with Live(meter, console=Console(stderr=True), transient=True, redirect_stdout=False):
+            yield
+        return
+    ended = threading.Event()
+
+    def print_lines() -> None:
+        while not ended.wait(_LINE_SECONDS):
+            say(f"{time.strftime('%H:%M:%S')} {meter.summary()}")
+
+    threading.Thread(target=print_lines, name="tailrace-progress", daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()

@@ -1,0 +1,75 @@
+"""`tailrace connectors`: each connector's page, in Markdown, generated from its options."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum
+
+from pydantic.fields import FieldInfo
+
+from tailrace.cli.output import grid, show
+from tailrace.connectors.registry import connector_named, connector_names
+from tailrace.jobfile.validation import option_names
+from tailrace.model.connectors import Connector
+from tailrace.model.errors import TailraceError
+from tailrace.model.options import Options
+
+
+def connectors(arguments: Namespace) -> int:
+    if arguments.name:
+        show(connector_page(connector_named(arguments.name)))
+    else:
+        show(grid(("name", "roles", "summary"), map(_listing, connector_names())))
+    return 0
+
+
+def _listing(name: str) -> tuple[str, str, str]:
+    try:
+        connector = connector_named(name)
+    except TailraceError as error:
+        return name, "broken", error.problems[0].what
+    roles = [role for role, able in (("source", connector.source), ("sink", connector.sink)) if able]
+    return name, ", ".join(roles), connector.summary
+
+
+def connector_page(connector: Connector) -> str:
+    parts = [f"## {connector.name}", connector.summary, f"Guarantee: {connector.guarantee}"]
+    for role, options in (("Source", connector.source_options), ("Sink", connector.sink_options)):
+        if options:
+            parts += [f"### {role} options", options_table(options)]
+    if connector.types:
+        parts += ["### Types", _table(("Type", "Travels as"), connector.types.items())]
+    return "\n\n".join(parts)
+
+
+def options_table(model: type[Options]) -> str:
+    parts = [_table(("Option", "Default", "Meaning"), _option_rows(model))]
+    for heading, names in (
+        ("Accepted with a notice, since they change nothing", model.needless),
+        ("Refused", model.unsupported),
+    ):
+        if names:
+            parts.append(f"{heading}: {', '.join(f'`{name}`' for name in names)}.")
+    return "\n\n".join(parts)
+
+
+def _option_rows(model: type[Options]) -> Iterator[tuple[str, str, str]]:
+    spellings = option_names(model)
+    for field, info in model.model_fields.items():
+        names = ", ".join(f"`{name}`" for name in spellings if spellings[name] == field)
+        meaning = " ".join((info.description or "").split())
+        if isinstance(info.annotation, type) and issubclass(info.annotation, Enum):
+            meaning += f" One of {', '.join(f'`{member.value}`' for member in info.annotation)}."
+        yield names, _default(info), meaning
+
+
+def _default(info: FieldInfo) -> str:
+    if info.is_required():
+        return "required"
+    value = info.get_default(call_default_factory=True)
+    return "" if value in (None, (), {}, "") else f"`{json.dumps(value).strip(chr(34))}`"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)

@@ -1,0 +1,1 @@
+"""Compares targets with their sources on Spark, names the rows that differ, and repairs them."""

@@ -1,0 +1,98 @@
+"""Finds what to compare: each target table with the source tables that fill it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tailrace.engine.stores import Stores
+from tailrace.model.abilities import Checksumming, Snapshotting, Verifiable, Written
+from tailrace.model.connectors import Source
+from tailrace.model.errors import Problem, TailraceError
+from tailrace.model.tables import Table, TableId
+from tailrace.plan.pipelines import Edge, Pipeline
+from tailrace.verification.hashing import View
+
+
+@dataclass(frozen=True)
+class Side:
+    """One table. The columns of all sides of a pair correspond by position."""
+
+    reader: Source
+    table: Table
+    whole: Table
+    """With all its columns, for splitting."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    edge: Edge
+    sources: tuple[Side, ...]
+    target: Side | None
+    missing_columns: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> TableId:
+        return self.sources[0].table.id
+
+    @property
+    def views(self) -> tuple[View, ...]:
+        assert self.target is not None
+        return tuple(map(View.between, self.sources[0].table.columns, self.target.table.columns))
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        """Positions of the columns that identify a row. Empty if there are none."""
+        first = self.sources[0]
+        names, key = first.table.column_names, first.whole.row_key
+        return tuple(map(names.index, key)) if set(key) <= set(names) else ()
+
+    def checksummed_in_place(self) -> bool:
+        sides = (*self.sources, *filter(None, [self.target]))
+        schemes = {
+            side.reader.checksum_scheme(side.table) if isinstance(side.reader, Checksumming) else None for side in sides
+        }
+        return len(schemes) == 1 and None not in schemes
+
+
+def find_pairs(pipeline: Pipeline, stores: Stores, readers: list[Source]) -> Iterator[Pair]:
+    """Adds the targets' readers to `readers`, for the caller to close."""
+    tables = {}
+    for number, source in stores.sources.items():
+        tables[number] = source.discover().tables
+        _pin(source, tables[number])
+    for number, sink in stores.sinks.items():
+        if not isinstance(sink, Verifiable):
+            raise TailraceError(Problem("verify.sink", f"{sink.location} cannot be read back."))
+        flows = [(edge, table) for edge in pipeline.edges if edge.sink == number for table in tables[edge.source]]
+        found = sink.read_back([table for _, table in flows])
+        sink.close()
+        for reader in {id(each.reader): each.reader for each in found if each}.values():
+            readers.append(reader)
+            _pin(reader, [each.table for each in found if each and each.reader is reader])
+        by_target: dict[object, Pair] = {}
+        for (edge, table), written in zip(flows, found, strict=True):
+            pair = _pair(edge, stores.sources[edge.source], table, written)
+            where = (written.reader.location, written.table.id) if written else (edge, table.id)
+            by_target[where] = _united(by_target[where], pair) if where in by_target else pair
+        yield from by_target.values()
+
+
+def _pin(reader: Source, tables: Sequence[Table]) -> None:
+    if isinstance(reader, Snapshotting):
+        reader.pin_snapshot(tables)
+
+
+def _pair(edge: Edge, source: Source, table: Table, written: Written | None) -> Pair:
+    if written is None or not written.source_columns:
+        return Pair(edge, (Side(source, table, table),), None)
+    compared = replace(table, columns=tuple(map(table.column, written.source_columns)))
+    missing = tuple(
+        name for name in table.column_names if name not in written.source_columns and name not in written.left_out
+    )
+    return Pair(edge, (Side(source, compared, table),), Side(written.reader, written.table, written.table), missing)
+
+
+def _united(first: Pair, second: Pair) -> Pair:
+    if first.target and second.target and first.target.table.column_names != second.target.table.column_names:
+        what = f"{first.id} and {second.id} fill one target with different columns, so they cannot be compared with it."
+        raise TailraceError(Problem("verify.union", what))
+    return replace(first, sources=first.sources + second.sources)

@@ -1,0 +1,134 @@
+"""Makes a target equal to its source: row by row where there is a key, else by copying the table again."""
+
+import glob
+import pickle
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from tailrace.engine.runner import run_once
+from tailrace.engine.stores import Stores
+from tailrace.jobfile.job import Job
+from tailrace.model.abilities import Repairable
+from tailrace.model.errors import TailraceError
+from tailrace.model.options import DataSaveMode, SchemaSaveMode
+from tailrace.model.tables import Table
+from tailrace.model.work import Destination
+from tailrace.plan.pipelines import Edge
+from tailrace.spark.jobs import SparkJobs
+from tailrace.spark.tasks import as_tailrace_error
+from tailrace.values import Fitter, from_text
+from tailrace.verification.comparing import Comparison
+from tailrace.verification.hashing import Hashes
+from tailrace.verification.scans import Scan
+
+
+class Repairer:
+    def __init__(self, job: Job, stores: Stores, jobs: SparkJobs) -> None:
+        self._job = job
+        self._stores = stores
+        self._jobs = jobs
+        self.rows_written = 0
+        self.notes: list[str] = []
+
+    def repair(self, comparisons: Sequence[Comparison]) -> None:
+        steps: list[Callable[[], None]] = []
+        recopied: dict[Edge, list[Table]] = {}
+        for comparison in comparisons:
+            pair = comparison.pair
+            if len(pair.sources) > 1 or pair.missing_columns:
+                reason = "it lacks a column" if pair.missing_columns else "several tables fill it"
+                self.notes.append(f"The target of {pair.id} was not repaired, because {reason}.")
+            elif pair.target and pair.key and isinstance(self._stores.sinks[pair.edge.sink], Repairable):
+                steps.append(partial(self._change_rows, comparison))
+            else:
+                recopied.setdefault(pair.edge, []).append(pair.sources[0].whole)
+        steps += [partial(self._copy_again, edge, tables) for edge, tables in recopied.items()]
+        # A foreign key may refuse one step until another is done, so steps are retried while any succeeds.
+        while steps:
+            failed = [(step, error) for step in steps if (error := _failure_of(step))]
+            if len(failed) == len(steps):
+                self.notes += [f"A repair failed. {error}" for _, error in failed]
+                return
+            steps = [step for step, _ in failed]
+
+    def _change_rows(self, comparison: Comparison) -> None:
+        pair, diff = comparison.pair, comparison.diff
+        assert pair.target is not None and diff is not None
+        sink, target = self._stores.sinks[pair.edge.sink], pair.target.table
+        key = [target.columns[place].name for place in pair.key]
+        refusal = None
+        if diff.keys_to_delete:
+            columns = [
+                from_text(diff.keys_to_delete[f"k{place}"].combine_chunks(), target.columns[place].type)
+                for place in pair.key
+            ]
+            keys = pa.RecordBatch.from_arrays(columns, names=key)
+            refusal = _failure_of(lambda: cast(Repairable, sink).delete_rows(target, key, [keys]))
+        if len(diff.keys_to_write) or not comparison.complete:
+            ends = pickle.dumps((comparison.source_scans[0][0], sink, self._job.sinks[pair.edge.sink].options))
+            scans = [scan for _, scan in comparison.source_scans]
+            only = diff.keys_to_write if comparison.complete else None
+            written = self._jobs.run_one(
+                partial(_upsert, ends, scans, target, key, comparison.disagreeing, only), f"the repair of {pair.id}"
+            )
+            if isinstance(written, TailraceError):
+                raise written
+            self.rows_written += written
+        if refusal:
+            raise refusal
+
+    def _copy_again(self, edge: Edge, tables: Sequence[Table]) -> None:
+        job, source, sink = self._job, self._job.sources[edge.source], self._job.sinks[edge.sink]
+        selection = {"tables": tuple(glob.escape(table.id.path) for table in tables)}
+        modes = {
+            "data_save_mode": DataSaveMode.DROP_DATA,
+            "schema_save_mode": SchemaSaveMode.CREATE_SCHEMA_WHEN_NOT_EXIST,
+        }
+        copy = replace(
+            job,
+            name=f"repair-{uuid.uuid4().hex[:10]}",
+            env=job.env.model_copy(update={"cursor": None}),
+            sources=(replace(source, options=source.options.model_copy(update=selection)),),
+            sinks=(replace(sink, options=sink.options.model_copy(update=modes)),),
+            warnings=(),
+        )
+        self.rows_written += run_once(copy, self._jobs.session).rows_written
+
+
+def _failure_of(step: Callable[[], None]) -> TailraceError | None:
+    try:
+        step()
+    except TailraceError as error:
+        return error
+    return None
+
+
+def _upsert(
+    ends: bytes, scans: Sequence[Scan], target: Table, key: list[str], buckets: Hashes, only: Hashes | None
+) -> int | TailraceError:
+    """Runs in a task. Writes the source's rows in the buckets, or just those with `only` these keys."""
+    source, sink, options = pickle.loads(ends)
+    table, rows = scans[0].table, 0
+    fitter = Fitter(table, Destination(table.id, target, table.column_names), options)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        nonlocal rows
+        for scan in scans:
+            for batch, hashes in scan.rows(source, buckets):
+                chosen = batch if only is None else batch.filter(np.isin(scan.key_hashes(hashes), only))
+                rows += chosen.num_rows
+                yield fitter.fit(chosen)
+
+    with closing(source), closing(sink):
+        try:
+            sink.upsert_rows(target, key, batches())
+        except Exception as error:
+            return as_tailrace_error(error, f"repair {table.id}")
+    return rows

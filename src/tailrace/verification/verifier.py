@@ -1,0 +1,107 @@
+"""Verifies a job's pipelines, and repairs them if asked."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING
+
+from tailrace.engine.reporting import Report
+from tailrace.engine.runs import require_finished
+from tailrace.engine.stores import Stores
+from tailrace.jobfile.job import Job
+from tailrace.model.connectors import Source
+from tailrace.model.work import SplitRequest
+from tailrace.plan.capacity import count_lanes, share_among
+from tailrace.plan.pipelines import Pipeline, plan_pipelines
+from tailrace.spark.jobs import SparkJobs
+from tailrace.spark.session import SparkStarter
+from tailrace.state.metadata import Metadata
+from tailrace.verification.comparing import Comparer, Comparison, plan_comparison
+from tailrace.verification.pairs import find_pairs
+from tailrace.verification.repairing import Repairer
+from tailrace.verification.results import TableComparison, VerifyResult
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_MOST_REPAIR_ROUNDS = 50
+
+
+class Verifier:
+    def __init__(
+        self, job: Job, spark: SparkSession | None = None, master: str | None = None, started: float | None = None
+    ) -> None:
+        self._job = job
+        self._started = started or time.monotonic()
+        self._spark = SparkStarter(spark, master, job.env.parallelism)
+        self._report = Report()
+        self._repaired: dict[tuple[object, ...], TableComparison] = {}
+        self._rows_read = self._rows_written = 0
+
+    def run(self, *, repair: bool = False) -> VerifyResult:
+        for warning in self._job.warnings:
+            self._report.note(warning)
+        with ExitStack() as stack:
+            if repair:
+                # A repair beside the job's own run would write rows that the run then writes again.
+                metadata = stack.enter_context(closing(Metadata()))
+                stack.enter_context(metadata.exclusive(self._job.name))
+                require_finished(metadata, self._job)
+            tables = [table for pipeline in plan_pipelines(self._job) for table in self._verify(pipeline, repair)]
+        now = time.monotonic()
+        startup = (self._spark.ready_at or now) - self._started
+        repaired = list(self._repaired.values())
+        return VerifyResult(
+            tables, repaired, self._rows_read, self._rows_written, now - self._started, startup, self._report.notes
+        )
+
+    def _verify(self, pipeline: Pipeline, repair: bool) -> list[TableComparison]:
+        """A repair is followed by a new comparison, and by another round if it saw only a part of the differences."""
+        previous: list[TableComparison] | None = None
+        for rounds_left in reversed(range(_MOST_REPAIR_ROUNDS)):
+            with self._compared(pipeline) as (stores, comparisons):
+                results = [each.result() for each in comparisons]
+                self._rows_read += sum(result.source_rows or 0 for result in results)
+                unequal = [
+                    (each, result) for each, result in zip(comparisons, results, strict=True) if not result.equal
+                ]
+                more_to_do = previous is None or (
+                    results != previous and not all(each.counts_complete for each in previous)
+                )
+                if not (repair and unequal and more_to_do and rounds_left):
+                    break
+                repairer = Repairer(self._job, stores, SparkJobs(self._spark.session()))
+                repairer.repair([each for each, _ in unequal])
+                for each, result in unequal:
+                    self._repaired.setdefault((each.pair.edge, each.pair.id), result)
+                for note in repairer.notes:
+                    self._report.note(note)
+                self._rows_written += repairer.rows_written
+                previous = results
+        for each, _ in unequal:
+            self._repaired.pop((each.pair.edge, each.pair.id), None)
+        return results
+
+    @contextmanager
+    def _compared(self, pipeline: Pipeline) -> Iterator[tuple[Stores, list[Comparison]]]:
+        env, readers = self._job.env, list[Source]()
+        with closing(Stores(self._job, pipeline)) as stores:
+            try:
+                pairs = list(find_pairs(pipeline, stores, readers))
+                held = [
+                    *(each.location for each in stores.sources.values()),
+                    *(each.location for each in stores.sinks.values()),
+                ]
+                lanes = count_lanes(
+                    env.parallelism or self._spark.cores(), share_among(env, 1), held, [(each,) for each in held]
+                )
+                request = SplitRequest(env.chunk_rows, lanes)
+                comparisons = [plan_comparison(pair, request) for pair in pairs]
+                Comparer(SparkJobs(self._spark.session()), request).compare(comparisons)
+            finally:
+                # A snapshot of the target holds locks that a repair would wait for.
+                for reader in readers:
+                    reader.close()
+            yield stores, comparisons
