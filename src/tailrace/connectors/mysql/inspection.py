@@ -1,0 +1,62 @@
+"""Makes sure that a source table can be read whole, and completes its definition."""
+
+from dataclasses import replace
+
+from tailrace.connectors.mysql.definitions import column_names, with_definition
+from tailrace.connectors.mysql.expressions import charset
+from tailrace.connectors.mysql.session import MySqlSession
+from tailrace.connectors.mysql.syntax import quote
+from tailrace.connectors.mysql.types import base_type, logical_type
+from tailrace.model.errors import Problem, TailraceError, refuse
+from tailrace.model.tables import Column, Table
+
+_DENIED = {1142, 1143}
+
+
+def inspect_table(session: MySqlSession, table: Table) -> Table:
+    if table.details.get("derived"):
+        return table
+    name, doing = session.name(table.id), f"read {table.id}"
+    # The catalog omits the columns that the account may not see, and "*" omits the invisible ones.
+    everything = ", ".join(["*", *map(quote, table.column_names)])
+    if not session.execute_unless(_DENIED, f"SELECT {everything} FROM {name} LIMIT 0", doing):
+        raise _unreadable(session, table)
+    refuse(
+        Problem(
+            "mysql.type",
+            f"{table.id}.{column.name} has the type {column.native}, which Tailrace cannot copy.",
+            "Leave the table out, or convert the column in a query.",
+        )
+        for column in table.columns
+        if logical_type(column.native, is_mariadb=session.server.is_mariadb) is None
+    )
+    if not table.details["engine"]:
+        return replace(table, columns=tuple(replace(column, default=None) for column in table.columns))
+    try:
+        statement = session.show_create_table(name)
+    except TailraceError as error:
+        raise _unreadable(session, table) if error.problems[0].code == "mysql.privilege" else error from None
+    if not set(column_names(statement)) <= set(table.column_names):
+        raise _unreadable(session, table)
+    table = with_definition(table, statement)
+    columns = tuple(_without_garbled_labels(session, table, column) for column in table.columns)
+    left = [*table.details["storage"], *(f"the trigger {trigger}" for trigger in table.details["triggers"])]
+    notes = (f"{table.id}: not carried over: {'; '.join(left)}.",) if left else ()
+    return replace(table, columns=columns, notes=table.notes + notes)
+
+
+def _unreadable(session: MySqlSession, table: Table) -> TailraceError:
+    what = f"This account may not read the whole of {table.id}. Grants on single columns could hide others."
+    fix = f"Have an administrator run: GRANT SELECT ON {session.name(table.id)} TO <this account>"
+    return TailraceError(Problem("mysql.privilege", what, fix))
+
+
+def _without_garbled_labels(session: MySqlSession, table: Table, column: Column) -> Column:
+    """The server describes an emoji in an enum or a set as "?", so such a type cannot be created again."""
+    if base_type(column.native) not in ("enum", "set") or "?" not in column.native or charset(column) != "utf8mb4":
+        return column
+    name = quote(column.name)
+    garbled = f"SELECT 1 FROM {session.name(table.id)} WHERE LENGTH({name}) <> LENGTH(CONVERT({name} USING utf8mb3))"
+    if not session.query(f"{garbled} LIMIT 1", f"read {table.id}"):
+        return column
+    return replace(column, details={**column.details, "garbled": True})

@@ -1,0 +1,154 @@
+"""Writes to MySQL and MariaDB."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from tailrace.connectors.mysql import obstacles
+from tailrace.connectors.mysql.design import Designer
+from tailrace.connectors.mysql.encoding import mysql_text
+from tailrace.connectors.mysql.loading import Loader
+from tailrace.connectors.mysql.session import MySqlSession
+from tailrace.connectors.mysql.source import MySqlSource
+from tailrace.connectors.mysql.syntax import DIALECT, NAME, literal, quote
+from tailrace.connectors.mysql.target import TargetServer
+from tailrace.connectors.mysql.xa import XaTransactions
+from tailrace.connectors.sql.design import Blueprint, Design
+from tailrace.connectors.sql.ledger import LedgerSyntax
+from tailrace.connectors.sql.options import SqlSourceOptions
+from tailrace.connectors.sql.sink import SqlSink
+from tailrace.model.errors import Problem, UsageError
+from tailrace.model.options import DataSaveMode
+from tailrace.model.tables import Column, ForeignKey, Table, TableId
+from tailrace.model.types import Kind
+from tailrace.model.work import Destination, Run
+
+_INDEX_EXISTS, _ALREADY_DROPPED = 1061, 1091
+_ADDS_FOREIGN_KEY = re.compile(rf"ALTER TABLE ({NAME}\.{NAME}) ADD (CONSTRAINT {NAME} FOREIGN KEY)")
+
+
+class MySqlSink(SqlSink[MySqlSession]):
+    ledger_syntax = LedgerSyntax(
+        insert_if_absent="INSERT IGNORE INTO {}",
+        share_lock="LOCK IN SHARE MODE",
+        table_options="ENGINE=InnoDB COLLATE=utf8mb4_bin",
+    )
+
+    @cached_property
+    def _server(self) -> TargetServer:
+        return TargetServer(self.session)
+
+    def place(self, source: TableId, database: str | None, schema: str | None, name: str | None) -> TableId:
+        return TableId(name or source.flat_name("_"), database=database or schema or self.ledger_home().database)
+
+    def ledger_home(self) -> TableId:
+        named = self.options.database
+        database = named if named and "${" not in named else self.session.address.database
+        if not database:
+            what = f"{self.location} names no database, and Tailrace keeps its ledger in one."
+            raise UsageError(Problem("mysql.no-database", what, "Add a database to the URL."))
+        return TableId("", database=database)
+
+    def fold_table(self, name: str) -> str:
+        return self.session.server.fold(name)
+
+    def fold_column(self, name: str) -> str:
+        return name.lower()
+
+    def design(self, blueprint: Blueprint) -> Design:
+        design = Designer(self._server, blueprint).design()
+        design.create[:0] = self._create_database(blueprint.target.database or "")
+        return design
+
+    def _create_database(self, database: str) -> list[str]:
+        """Nothing if it exists, since even IF NOT EXISTS needs the privilege."""
+        query = f"SELECT 1 FROM information_schema.schemata WHERE schema_name = {literal(database)}"
+        if database == self.session.address.database or self.session.query(query):
+            return []
+        return [f"CREATE DATABASE IF NOT EXISTS {quote(database)} CHARACTER SET utf8mb4"]
+
+    def create_ledger(self) -> None:
+        database = self.ledger_home().database or ""
+        for statement in self._create_database(database):
+            self.session.execute(statement, f"create the database {database}")
+        super().create_ledger()
+
+    def obstacles(self, destinations: Sequence[Destination]) -> Iterator[Problem]:
+        emptied = [each.table.id for each in destinations if each.details["drop"] or each.details["truncate"]]
+        yield from obstacles.missing_privileges(self.session, self.options, self.ledger, destinations)
+        yield from obstacles.non_transactional_targets(self.session, destinations)
+        yield from obstacles.outside_children(self.session, emptied)
+
+    def cautions(self, target: Table) -> tuple[str, ...]:
+        notes = [f"{target.id}: the trigger {name} may change what is written." for name in target.details["triggers"]]
+        notes += (
+            f"{target.id}.{column.name} is {column.native}, so the server rounds what is written."
+            for column in target.columns
+            if column.type.kind is Kind.FLOAT and "," in column.native
+        )
+        notes += (
+            f"{target.id}.{column.name} is json, so the server normalizes the documents that are written."
+            for column in target.columns
+            if column.native == "json"
+        )
+        return tuple(notes)
+
+    def empty_tables(self, ids: Sequence[TableId], *, drop: bool) -> None:
+        """Each statement commits by itself. That is safe, because `prepare` is repeated after a crash."""
+        verb = "DROP TABLE IF EXISTS" if drop else "TRUNCATE TABLE"
+        with self.session.setting("foreign_key_checks = 0"):
+            for id in ids:
+                self.session.execute(f"{verb} {self.session.name(id)}", f"empty {id}")
+
+    def insert(self, table: Table, batches: Iterable[pa.RecordBatch]) -> int:
+        return Loader(self.session, table).insert(batches)
+
+    def upsert(self, table: Table, key: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
+        return Loader(self.session, table).upsert(key, batches)
+
+    def delete(self, table: Table, key: Sequence[str], keys: Iterable[pa.RecordBatch]) -> None:
+        Loader(self.session, table).delete(key, keys)
+
+    def reader(self) -> MySqlSource:
+        return MySqlSource(SqlSourceOptions(url=self.options.url), MySqlSession(self.options))
+
+    def prepared_transactions(self) -> XaTransactions:
+        return XaTransactions(self.session)
+
+    def fence(self, run: Run) -> None:
+        if not self.options.is_exactly_once:
+            super().fence(run)
+            return
+        with self.session.setting("innodb_lock_wait_timeout = 3"):
+            super().fence(run)
+
+    def move_sequences(self, target: Table, source: Table) -> list[str]:
+        """InnoDB moves its counter past every id written. The source's may be further on, after deletions."""
+        next_id = source.details.get("next_id") if source.dialect == DIALECT else None
+        restarts = self.options.data_save_mode is DataSaveMode.DROP_DATA and target is not source
+        current = 1 if restarts else target.details.get("next_id") or 1
+        if (next_id or 1) <= current or not any(column.auto_increment for column in target.columns):
+            return []
+        return [f"ALTER TABLE {self.session.name(target.id)} AUTO_INCREMENT = {next_id}"]
+
+    def drop_foreign_key(self, table: TableId, key: ForeignKey) -> str:
+        return f"ALTER TABLE {self.session.name(table)} DROP FOREIGN KEY {quote(key.name)}"
+
+    def run_ddl(self, statement: str, doing: str) -> None:
+        # The error for a foreign key that exists is also the one for a name that another table has taken.
+        if (adds := _ADDS_FOREIGN_KEY.match(statement)) and adds[2] in self.session.show_create_table(adds[1]):
+            return
+        self.session.execute_unless({_INDEX_EXISTS, _ALREADY_DROPPED}, statement, doing)
+
+    def run_script(self, script: str, doing: str) -> None:
+        with self.session.explaining(doing):
+            self.session.connection.run_script(script.strip())
+        self.session.restore_settings()
+
+    def parameter_values(self, array: pa.Array, column: Column) -> list[Any]:
+        if column.type.kind is Kind.INSTANT:
+            return mysql_text(array, column).to_pylist()
+        return super().parameter_values(array, column)

@@ -1,0 +1,131 @@
+"""PyMySQL's connection, with bulk reads and loads. Only this module touches PyMySQL's internals."""
+
+import socket
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+from pymysql.constants import CLIENT, COMMAND, CR
+from pymysql.err import OperationalError
+from pymysql.protocol import FieldDescriptorPacket, OKPacketWrapper
+
+from tailrace.connectors.mysql.address import Address, TlsMode
+from tailrace.connectors.mysql.packets import decode_rows
+
+if TYPE_CHECKING:
+    Connection = Any
+else:
+    from pymysql.connections import Connection
+
+FILE_REQUEST_REFUSED = 2068
+_READ_BYTES = 256 << 10
+_LOAD_PACKET_BYTES = 128 << 10
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
+
+
+class Wire(Connection):  # type: ignore[misc]
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        super().__init__(
+            host=address.host,
+            port=address.port,
+            unix_socket=address.socket,
+            user=address.user,
+            password=address.password.encode(),
+            database=address.database,
+            charset="utf8mb4",
+            autocommit=True,
+            connect_timeout=address.connect_seconds,
+            read_timeout=address.connect_seconds,
+            # The flag lets `load` work, while PyMySQL itself still refuses to open any file.
+            client_flag=CLIENT.LOCAL_FILES,
+            local_infile=False,
+            ssl_disabled=True,
+            program_name="tailrace",
+        )
+        self._read_timeout = None
+        if not address.socket:
+            for name, value in _KEEPALIVE.items():
+                with suppress(AttributeError, OSError):
+                    self._sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+    def _get_server_information(self) -> None:
+        """Settles TLS before the password is sent. Some releases of PyMySQL fall back to plain text unasked."""
+        super()._get_server_information()
+        tls = self._address.tls
+        if tls.mode is TlsMode.DISABLED or (tls.mode is TlsMode.PREFERRED and self._address.socket):
+            return
+        if self.server_capabilities & CLIENT.SSL:
+            self.ssl, self.ctx = True, tls.context()
+            self.client_flag |= CLIENT.SSL
+        elif tls.mode >= TlsMode.REQUIRED:
+            raise OperationalError(CR.CR_SSL_CONNECTION_ERROR, "the server does not offer TLS")
+
+    def _read_query_result(self, unbuffered: bool = False) -> int:
+        try:
+            return super()._read_query_result(unbuffered)
+        except RuntimeError:
+            self._force_close()
+            raise OperationalError(FILE_REQUEST_REFUSED, "the server asked for a local file") from None
+
+    def stream(self, query: str) -> Iterator[list[pa.Array]]:
+        """The connection can be used again only if this runs to its end."""
+        width = len(self._begin_result(query))
+        try:
+            yield from decode_rows(lambda: self._rfile.read1(_READ_BYTES), width)
+        except OSError as error:
+            raise OperationalError(CR.CR_SERVER_LOST, str(error)) from None
+
+    def describe(self, query: str) -> list[Any]:
+        """The field descriptors of a query that gives no rows."""
+        fields = self._begin_result(query)
+        self._read_packet()
+        return fields
+
+    def _begin_result(self, query: str) -> list[Any]:
+        self._execute_command(COMMAND.COM_QUERY, query)
+        width = self._read_packet().read_length_encoded_integer()
+        if not width:
+            self._force_close()
+            raise OperationalError(CR.CR_COMMANDS_OUT_OF_SYNC, "the statement gave no result set")
+        fields = [self._read_packet(FieldDescriptorPacket) for _ in range(width)]
+        self._read_packet()
+        return fields
+
+    def load(self, statement: str, chunks: Iterable[memoryview]) -> tuple[int, int]:
+        """Answers LOAD DATA LOCAL with the chunks, whatever file it names. Returns the counts of rows and warnings."""
+        self._execute_command(COMMAND.COM_QUERY, statement)
+        if not self._read_packet().is_load_local_packet():
+            raise OperationalError(CR.CR_COMMANDS_OUT_OF_SYNC, "the server did not ask for the rows")
+        try:
+            for chunk in chunks:
+                for start in range(0, len(chunk), _LOAD_PACKET_BYTES):
+                    self.write_packet(bytes(chunk[start : start + _LOAD_PACKET_BYTES]))
+        except BaseException:
+            # Anything more that is sent, even a goodbye, would be read as rows.
+            self._force_close()
+            raise
+        self.write_packet(b"")
+        return self._outcome()
+
+    def change(self, statement: bytes) -> tuple[int, int]:
+        """Runs a statement that gives no rows. Returns the counts of rows and warnings."""
+        self._execute_command(COMMAND.COM_QUERY, statement)
+        return self._outcome()
+
+    def _outcome(self) -> tuple[int, int]:
+        done = OKPacketWrapper(self._read_packet())
+        return done.affected_rows, done.warning_count
+
+    def run_script(self, script: str) -> None:
+        """Several statements in one string are allowed only here."""
+        self._allow_scripts(True)
+        self.query(script)
+        while self._result.has_next:
+            self.next_result()
+        self._allow_scripts(False)
+
+    def _allow_scripts(self, allowed: bool) -> None:
+        self._execute_command(COMMAND.COM_SET_OPTION, b"\0\0" if allowed else b"\1\0")
+        self._read_packet()
