@@ -9,7 +9,7 @@ from pathlib import Path
 from threading import Event
 
 from tailrace.cli.output import print_json, say
-from tailrace.cli.progress import showing_progress
+from tailrace.cli.progress import effort, showing_progress
 from tailrace.engine.runner import JobRunner
 from tailrace.engine.runs import FINISHED
 from tailrace.jobfile.job import Job
@@ -45,7 +45,7 @@ def run_job(job: Job, arguments: Namespace) -> int:
     arguments.progress = runner.result
     with _stopping_on_signals(runner.report.stop), showing_progress(runner.report):
         result = runner.run()
-    rows = f"{result.rows_written:,} rows in {result.seconds:.1f} s ({result.startup_seconds:.1f} s of it start-up)"
+    rows = effort(result)
     if result.status == FINISHED:
         say(f"Finished {job.name}: {len(result.tables)} table{'s' * (len(result.tables) != 1)}, {rows}.")
     else:

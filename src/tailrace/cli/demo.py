@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from tailrace.cli.output import say, show
-from tailrace.cli.progress import showing_progress
+from tailrace.cli.progress import effort, showing_progress
 from tailrace.cli.verifying import describe
 from tailrace.engine.runner import JobRunner
 from tailrace.jobfile.urls import job_between
@@ -25,7 +25,8 @@ _SHOP = """
             date('2020-01-01', '+' || i % 2000 || ' days')
         FROM numbers WHERE i <= 5000;
     INSERT INTO orders
-        SELECT i, i * 7 % 5000 + 1, i * 37 % 100000 / 100.0, datetime('2025-01-01', '+' || i || ' minutes') FROM numbers;
+        SELECT i, i * 7 % 5000 + 1, i * 37 % 100000 / 100.0, datetime('2025-01-01', '+' || i || ' minutes')
+        FROM numbers;
     INSERT INTO page_views SELECT '/product/' || i % 50, nullif(i % 7, 0) FROM numbers WHERE i <= 20000;
 """
 
@@ -42,9 +43,7 @@ def demo(arguments: Namespace) -> int:
         copied = runner.run()
     with closing(Metadata()) as metadata:
         metadata.forget(job.name)
-    say(
-        f"Copied {copied.rows_written:,} rows in {copied.seconds:.1f} s ({copied.startup_seconds:.1f} s of it start-up).\n"
-    )
+    say(f"Copied {effort(copied)}.\n")
     say(f"$ tailrace verify {source} '{target}'")
     verified = Verifier(job).run()
     show(describe(verified))

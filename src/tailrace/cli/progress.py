@@ -10,12 +10,17 @@ from typing import TYPE_CHECKING
 
 from tailrace.cli.output import printable, say
 from tailrace.engine.reporting import Report, TableProgress
+from tailrace.engine.runner import RunResult
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
 _LINE_SECONDS = 5
 _BARS = 8
+
+
+def effort(result: RunResult) -> str:
+    return f"{result.rows_written:,} rows in {result.seconds:.1f} s ({result.startup_seconds:.1f} s of it start-up)"
 
 
 class _Meter:
@@ -36,7 +41,8 @@ class _Meter:
         tables, (done, expected) = self.tables, self.totals()
         if not tables:
             return "planning, and starting Spark"
-        text = f"{sum(table.stage == 'done' for table in tables)} of {len(tables)} tables, {done:,} of about {expected:,} rows"
+        finished = sum(table.stage == "done" for table in tables)
+        text = f"{finished} of {len(tables)} tables, {done:,} of about {expected:,} rows"
         if done >= expected and any(table.stage != "copying" for table in tables):
             return f"{text}, building keys and indexes"
         if rate := self._report.rows_per_second:

@@ -24,7 +24,7 @@ class Context:
     rows_per_second: float | None
 
     def restart_if_upset(self, flow: Flow) -> bool:
-        """Starts a table again, with splits that no write can upset, if a write may have moved rows between its splits."""
+        """If a write may have moved rows between a table's splits, it starts again with splits that none can upset."""
         stamp, source = flow.splitting.plan.stamp, self.stores.sources[flow.edge.source]
         if stamp is not None and not cast(Stamped, source).unchanged(self.survey.table(flow), stamp):
             self.report.note(

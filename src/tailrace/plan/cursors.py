@@ -36,7 +36,7 @@ def cursor_column(table: Table, name: str) -> Column:
         raise UsageError(Problem("cursor.column", what, "Choose the tables that have it, with --tables."))
     column = table.column(name) if name in table.column_names else alike[0]
     if column.type.kind not in (*_TIMES, *_NUMBERS):
-        what = f"{table.id}.{name} is {column.native or column.type}, but a cursor is a timestamp, a date or an exact number."
+        what = f"{table.id}.{name} is {column.native or column.type}, but a cursor is a time or an exact number."
         raise UsageError(Problem("cursor.column", what))
     return column
 

@@ -1,1 +1,1 @@
-"""What Tailrace keeps under TAILRACE_HOME: the metadata database and checkpoints. Neither holds a secret or a pickle."""
+"""What lies under TAILRACE_HOME: the metadata database and checkpoints. Neither holds a secret or a pickle."""

@@ -23,8 +23,9 @@ _SCHEMA = f"""
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS jobs (name TEXT PRIMARY KEY, recipe TEXT NOT NULL, stop_asked INTEGER NOT NULL);
     CREATE TABLE IF NOT EXISTS runs (
-        number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, job TEXT NOT NULL, terms TEXT NOT NULL, status TEXT NOT NULL,
-        began_writing INTEGER NOT NULL, started REAL NOT NULL, ended REAL, rows_written INTEGER NOT NULL, error TEXT
+        number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, job TEXT NOT NULL, terms TEXT NOT NULL,
+        status TEXT NOT NULL, began_writing INTEGER NOT NULL, started REAL NOT NULL, ended REAL,
+        rows_written INTEGER NOT NULL, error TEXT
     );
     CREATE INDEX IF NOT EXISTS runs_by_job ON runs (job, number);
     CREATE TABLE IF NOT EXISTS checkpoints (

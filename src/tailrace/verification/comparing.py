@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, TypeVar
 
 import numpy as np
@@ -104,12 +104,13 @@ class Comparer:
         found = list(
             self._map([*comparison.source_scans, *comparison.target_scans], partial(Scan.fingerprints, wanted=wanted))
         )
-        ours, theirs = found[: len(comparison.source_scans)], found[len(comparison.source_scans) :]
-        comparison.diff = diff(*([batch for batches in side for batch in batches] for side in (ours, theirs)), names)  # type: ignore[call-arg, arg-type]
+        boundary = len(comparison.source_scans)
+        comparison.diff = diff(list(chain(*found[:boundary])), list(chain(*found[boundary:])), names)
 
     def _map(self, scans: Sequence[tuple[Source, Scan]], function: Callable[[Scan, Source], T]) -> Iterator[T]:
         """In order. Small scans of one reader share a task."""
-        lanes, tasks = self._request.parallelism, []
+        lanes = self._request.parallelism
+        tasks: list[Callable[[], list[T] | TailraceError]] = []
         for _, group in groupby(scans, key=lambda entry: id(entry[0])):
             (reader, *_), waiting = zip(*group, strict=True)
             pickled = pickle.dumps(reader)

@@ -14,8 +14,7 @@ from pandas.util import hash_array
 
 from tailrace.model.tables import Column
 from tailrace.model.types import DataType, Kind
-from tailrace.values import convert, is_text, to_text
-from tailrace.values.fitting import plain_number
+from tailrace.values import convert, is_text, plain_number, to_text
 from tailrace.values.printing import rewrite
 
 Hashes = npt.NDArray[np.uint64]
