@@ -13,7 +13,7 @@ def source(database, **options):
     return connector_for_url(url).open_source(SqlSourceOptions(url=url, **options))
 
 
-def sink(database, **options):
+def sink(database, /, **options):
     url = getattr(database, "url", database)
     return connector_for_url(url).open_sink(SqlSinkOptions(url=url, **options))
 

@@ -76,10 +76,10 @@ def is_constant(default: str) -> bool:
     return bool(_CONSTANT.fullmatch(default) or _NOW.fullmatch(default))
 
 
-def column_definition(column: Column, server: TargetServer) -> str:
+def column_definition(column: Column, table_collation: str, server: TargetServer) -> str:
     details = column.details
     words = [quote(column.name), column.native]
-    if details.get("collation"):
+    if details.get("collation") not in (None, table_collation):
         words.append(f"COLLATE {details['collation']}")
     if column.generated:
         words.append(f"GENERATED ALWAYS AS {column.generated} {'STORED' if details.get('stored') else 'VIRTUAL'}")

@@ -40,9 +40,11 @@ class Designer:
         design = self._design
         design.problems += self._problems()
         design.table = replace(design.table, columns=self._columns())
-        entries = [columns.column_definition(column, self._server) for column in design.table.columns]
+        collation = self._table_collation()
+        entries = [columns.column_definition(column, collation, self._server) for column in design.table.columns]
         entries += [*self._keys(), *self._checks()]
-        design.create.append(f"CREATE TABLE IF NOT EXISTS {self._name} ({', '.join(entries)}) {self._options()}")
+        options = f"COLLATE={collation} {self._options()}"
+        design.create.append(f"CREATE TABLE IF NOT EXISTS {self._name} ({', '.join(entries)}) {options}")
         self._add_foreign_keys()
         design.left_out[:] = dict.fromkeys(design.left_out)
         return design
@@ -112,6 +114,9 @@ class Designer:
         """The expression, if it means the same in the target."""
         if expression is None:
             return None
+        if self._server.is_mariadb:
+            # It is the session's character set anyway, and MariaDB cannot read back a quote in such a string.
+            expression = re.sub(rf"(?s)(?:\b_utf8mb4(?='))?({STRING}|{NAME})", r"\1", expression)
         # A sequence would still be the source's.
         self_contained = not re.search(r"\b(next|last|set)val\(`", expression)
         if (
@@ -183,10 +188,10 @@ class Designer:
         for name, expression, enforced in self._details.get("checks", ()):
             if not enforced and self._server.is_mariadb:
                 self._leave_out(f"the check {name}")
-            elif self._carried(expression, f"the check {name}"):
+            elif carried := self._carried(expression, f"the check {name}"):
                 # MariaDB's names are unique only within a table.
                 own = self._constraint_name(name, qualify=not (self._same_flavor or self._server.is_mariadb))
-                yield f"CONSTRAINT {quote(own)} CHECK {expression}{'' if enforced else ' NOT ENFORCED'}"
+                yield f"CONSTRAINT {quote(own)} CHECK {carried}{'' if enforced else ' NOT ENFORCED'}"
 
     def _constraint_name(self, name: str, *, qualify: bool = False) -> str:
         """It must be unique in the database, where a renamed table may stand beside its source."""
@@ -196,14 +201,17 @@ class Designer:
         qualified = f"{table}_{name}"
         return distinct_name(qualified) if name_fault(qualified) else qualified
 
-    def _options(self) -> str:
+    def _table_collation(self) -> str:
         wanted = self._details.get("collation") or self._server.exact_collation
         collation = self._server.nearest_collation(wanted)
         self._note_collation(wanted, collation)
+        return collation
+
+    def _options(self) -> str:
         if (engine := self._details.get("engine")) not in (None, "InnoDB"):
             self._leave_out(f"the engine {engine}, which became InnoDB")
         comment = f" COMMENT={literal(self._details['comment'])}" if self._details.get("comment") else ""
-        return f"ENGINE=InnoDB ROW_FORMAT=DYNAMIC COLLATE={collation}{comment}"
+        return f"ENGINE=InnoDB ROW_FORMAT=DYNAMIC{comment}"
 
     def _add_foreign_keys(self) -> None:
         """In one statement, since the server copies the table to check them."""

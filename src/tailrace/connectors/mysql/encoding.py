@@ -21,8 +21,10 @@ _FREE_TEXT = (Kind.STRING, Kind.BINARY, Kind.JSON, Kind.ARRAY, Kind.UUID)
 def load_statement(table: Table, target: str) -> str:
     """The stream has no character set, so that binary values need no encoding."""
     fields, assignments = [], []
+    converts = any(map(_conversion, table.columns))
     for index, column in enumerate(table.columns):
-        conversion = _conversion(column)
+        # A SET clause makes MariaDB forget NO_AUTO_VALUE_ON_ZERO for a column that is not in it.
+        conversion = "{}" if converts and column.auto_increment else _conversion(column)
         fields.append(f"@field{index}" if conversion else quote(column.name))
         if conversion:
             assignments.append(f"{quote(column.name)} = {conversion.format(fields[-1])}")

@@ -70,6 +70,10 @@ def explain(error: Exception, doing: str, address: Address) -> TailraceError:
     return TailraceError(Problem(f"mysql.{code}", what, fix))
 
 
+def is_denial(error: TailraceError) -> bool:
+    return error.problems[0].code == "mysql.privilege"
+
+
 def explain_warning(number: int, text: str, doing: str) -> TailraceError:
     what = f"Could not {doing}: the server would have changed or dropped a row (warning {number})."
     fix = next((fix for numbers, _, fix in _REMEDIES if number in numbers), _WIDEN)

@@ -28,6 +28,13 @@ def exact(column: Column) -> str:
     return name
 
 
+def _exact_text(column: Column) -> str:
+    """MySQL cuts a computed double to 22 characters when it makes it a string, except in JSON."""
+    if column.type.kind is Kind.FLOAT:
+        return f"TRIM(']' FROM SUBSTRING(JSON_ARRAY({exact(column)}), 2))"
+    return f"CONCAT({exact(column)})"
+
+
 def selected(column: Column) -> str:
     """The server sends "?" for a character that Unicode lacks. This sends invalid UTF-8 instead, which is refused."""
     name, encoding = quote(column.name), charset(column)
@@ -35,7 +42,7 @@ def selected(column: Column) -> str:
         return exact(column)
     converted = f"CONVERT({name} USING utf8mb4)"
     before, after = (f"CHAR_LENGTH(REPLACE({text}, '?', ''))" for text in (name, converted))
-    return f"IF({before} <> {after}, X'FF', {converted})"
+    return f"IF({before} <> {after}, CAST(X'FF' AS BINARY), {converted})"
 
 
 def as_literal(column: Column) -> str:
@@ -44,9 +51,9 @@ def as_literal(column: Column) -> str:
         # They sort by their number, but compare with a string as text.
         return f"CONCAT(CAST({name} AS UNSIGNED))"
     if column.type.kind is Kind.FLOAT:
-        return f"CONCAT({exact(column)}, IF({exact(column)} LIKE '%e%', '', 'e0'))"
+        return f"CONCAT({_exact_text(column)}, IF({_exact_text(column)} LIKE '%e%', '', 'e0'))"
     if column.type.kind in _NUMBERS:
-        return f"CONCAT({exact(column)})"
+        return _exact_text(column)
     if column.type.kind is Kind.BINARY:
         return f"CONCAT('X''', HEX({name}), '''')"
     if encoding := charset(column):
@@ -72,16 +79,18 @@ def fingerprint(columns: Sequence[Column]) -> str:
 
 
 def _fingerprint_part(column: Column) -> str:
-    value = exact(column)
     if column.type.kind not in _STRINGS:
-        return f"CONCAT({value})"
+        return _exact_text(column)
+    value = quote(column.name)
     if column.type.kind is not Kind.BINARY and charset(column) != "utf8mb4":
         value = f"CONVERT({value} USING utf8mb4)"
     return f"MD5({value})" if is_large(column) else f"CONCAT(LENGTH({value}), ':', CAST({value} AS BINARY))"
 
 
-def fingerprint_form(column: Column) -> str:
+def fingerprint_form(column: Column, flavor: str) -> str:
     """Two columns of one form have the same fingerprint for the same value."""
+    if column.type.kind is Kind.FLOAT:
+        return f"{flavor} float"
     if column.type.kind in _STRINGS:
         return f"{column.type.kind}{'#' if is_large(column) else ''}"
     return f"{column.type.kind}{column.type.scale or ''}"

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tailrace.connectors.mysql.definitions import column_names, with_definition
+from tailrace.connectors.mysql.errors import is_denial
 from tailrace.connectors.mysql.expressions import charset
 from tailrace.connectors.mysql.session import MySqlSession
 from tailrace.connectors.mysql.syntax import quote
@@ -35,7 +36,7 @@ def inspect_table(session: MySqlSession, table: Table) -> Table:
     try:
         statement = session.show_create_table(name)
     except TailraceError as error:
-        raise _unreadable(session, table) if error.problems[0].code == "mysql.privilege" else error from None
+        raise _unreadable(session, table) if is_denial(error) else error from None
     if not set(column_names(statement)) <= set(table.column_names):
         raise _unreadable(session, table)
     table = with_definition(table, statement)

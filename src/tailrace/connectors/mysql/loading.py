@@ -19,6 +19,7 @@ _INSERT_BYTES = 1 << 20
 _PACKET_OVERHEAD = 16
 # Deprecations, and statements that are unsafe for a statement-based binlog.
 _HARMLESS_WARNINGS = {1287, 1592, 1681}
+_STAGE = "_tailrace_stage"
 _ORDER = "_tailrace_order"
 
 
@@ -41,27 +42,23 @@ class Loader:
         with self._staged(key, batches) as (stage, rows):
             self._keep_last_rows(stage, key, rows)
             if changing:
-                assignments = ", ".join(f"old.{name} = new.{name}" for name in changing)
+                assignments = ", ".join(f"{self._target}.{name} = {_STAGE}.{name}" for name in changing)
                 self._change(f"UPDATE {self._joined(stage, key)} SET {assignments}")
             self._change(
-                f"INSERT INTO {self._target} ({columns}) SELECT {columns} FROM {stage} AS new "
-                f"WHERE NOT EXISTS (SELECT 1 FROM {self._target} AS old WHERE {self._same(key)}) ORDER BY {_ORDER}"
+                f"INSERT INTO {self._target} ({columns}) SELECT {columns} FROM {stage} "
+                f"WHERE NOT EXISTS (SELECT 1 FROM {self._target} WHERE {self._same(key)}) ORDER BY {_ORDER}"
             )
         return rows
 
     def delete(self, key: Sequence[str], keys: Iterable[pa.RecordBatch]) -> None:
         narrow = Loader(self._session, replace(self._table, columns=tuple(map(self._table.column, key))))
         with narrow._staged(key, keys) as (stage, _):
-            # An alias after DELETE is looked up in the default database, and the session may have none.
-            self._change(f"DELETE {self._scratch('old')} FROM {self._joined(stage, key)}")
-
-    def _scratch(self, name: str) -> str:
-        return self._session.name(replace(self._table.id, name=name))
+            self._change(f"DELETE {self._target} FROM {self._joined(stage, key)}")
 
     @contextmanager
     def _temporary(self, name: str, keys: str, query: str) -> Iterator[tuple[str, int]]:
         """After a failure the connection closes, which drops the table."""
-        table = self._scratch(name)
+        table = self._session.name(replace(self._table.id, name=name))
         rows = self._session.execute(f"CREATE TEMPORARY TABLE {table} ({keys}) ENGINE=InnoDB {query}", self._doing)
         yield table, rows
         self._session.execute(f"DROP TEMPORARY TABLE {table}", self._doing)
@@ -72,7 +69,7 @@ class Loader:
         if not self._has_primary_key_in(key) and (parts := key_parts(list(map(self._table.column, key)), LONGEST_KEY)):
             keys += f", KEY ({', '.join(parts)})"
         shape = f"SELECT {self._session.quote_all(self._table.column_names)} FROM {self._target} LIMIT 0"
-        with self._temporary("_tailrace_stage", keys, shape) as (stage, _):
+        with self._temporary(_STAGE, keys, shape) as (stage, _):
             yield stage, self._load(stage, batches)
 
     def _keep_last_rows(self, stage: str, key: Sequence[str], rows: int) -> None:
@@ -88,13 +85,12 @@ class Loader:
     def _joined(self, stage: str, key: Sequence[str]) -> str:
         if self._has_primary_key_in(key):
             # A scan of the target would wait for the rows that other tasks are writing.
-            return f"{stage} AS new STRAIGHT_JOIN {self._target} AS old FORCE INDEX (PRIMARY) ON {self._same(key)}"
-        return f"{stage} AS new JOIN {self._target} AS old ON {self._same(key)}"
+            return f"{stage} STRAIGHT_JOIN {self._target} FORCE INDEX (PRIMARY) ON {self._same(key)}"
+        return f"{stage} JOIN {self._target} ON {self._same(key)}"
 
     def _same(self, key: Sequence[str]) -> str:
-        return " AND ".join(
-            f"old.{quote(name)} {'<=>' if self._table.column(name).nullable else '='} new.{quote(name)}" for name in key
-        )
+        signs = {quote(name): "<=>" if self._table.column(name).nullable else "=" for name in key}
+        return " AND ".join(f"{self._target}.{name} {sign} {_STAGE}.{name}" for name, sign in signs.items())
 
     def _load(self, target: str, batches: Iterable[pa.RecordBatch]) -> int:
         ((local_infile, packet),) = self._session.query("SELECT @@local_infile, @@max_allowed_packet", self._doing)

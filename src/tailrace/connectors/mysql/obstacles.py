@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from tailrace.connectors.mysql.grants import Grants
 from tailrace.connectors.mysql.session import MySqlSession
 from tailrace.connectors.mysql.syntax import literals, quote
+from tailrace.connectors.mysql.xa import XaTransactions
 from tailrace.connectors.sql.ledger import Ledger
 from tailrace.connectors.sql.options import SqlSinkOptions
 from tailrace.model.errors import Problem
@@ -38,9 +39,18 @@ def missing_privileges(
         listed = ", ".join(privileges)
         fix = f"Have an administrator run: GRANT {listed} ON {quote(database)}.* TO {grants.account}"
         yield Problem("mysql.privilege", f"This account lacks {listed} in the database {database}.", fix)
-    if options.is_exactly_once and not session.server.is_mariadb and not grants.allow("XA_RECOVER_ADMIN", TableId("")):
-        fix = f"Remove the option, or have an administrator run: GRANT XA_RECOVER_ADMIN ON *.* TO {grants.account}"
-        yield Problem("mysql.privilege", "is_exactly_once needs XA_RECOVER_ADMIN, which this account lacks.", fix)
+    if options.is_exactly_once and not session.server.is_mariadb:
+        for privilege in _missing_for_xa(session, grants, destinations):
+            fix = f"Remove the option, or have an administrator run: GRANT {privilege} ON *.* TO {grants.account}"
+            yield Problem("mysql.privilege", f"is_exactly_once needs {privilege}, which this account lacks.", fix)
+
+
+def _missing_for_xa(session: MySqlSession, grants: Grants, destinations: Sequence[Destination]) -> Iterator[str]:
+    if not grants.allow("XA_RECOVER_ADMIN", TableId("")):
+        yield "XA_RECOVER_ADMIN"
+    upserts = any(destination.mode is WriteMode.UPSERT for destination in destinations)
+    if upserts and not XaTransactions(session).allow_temporary_tables():
+        yield "SESSION_VARIABLES_ADMIN"
 
 
 def _privileges(destination: Destination, options: SqlSinkOptions, session: MySqlSession) -> Iterator[str]:

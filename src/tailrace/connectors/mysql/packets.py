@@ -81,9 +81,14 @@ def packet_edges(data: bytearray) -> Positions:
 
 def _likely_headers(data: npt.NDArray[np.uint8]) -> tuple[Positions, Positions]:
     """Places that give a length below 64 kB which leads to the next sequence number, and where they lead."""
-    guesses = np.flatnonzero((data[2:-1] == 0) & ((data[:-3] | data[1:-2]) != 0))
-    successors = guesses + _HEADER + data[guesses] + (data[guesses + 1].astype(np.int64) << 8)
-    in_sequence = data.take(successors + 3, mode="clip") == data[guesses + 3] + np.uint8(1)
+    short = data[2:-1] == 0
+    if np.count_nonzero(short) > len(data) // 8:
+        # Binary values are often runs of zeros, but no row is empty.
+        short &= (data[:-3] | data[1:-2]) != 0
+    guesses = np.flatnonzero(short)
+    lengths = data.take(guesses) | data.take(guesses + 1).astype(np.uint16) << 8
+    successors = guesses + lengths + _HEADER
+    in_sequence = data.take(successors + 3, mode="clip") == data.take(guesses + 3) + np.uint8(1)
     likely = in_sequence & (successors + _HEADER <= len(data))
     return guesses[likely], successors[likely]
 

@@ -24,12 +24,11 @@ _SETTINGS = """SET NAMES utf8mb4, SESSION
     sql_notes = 1, sql_safe_updates = 0, sql_auto_is_null = 0, sql_big_selects = 1, sql_quote_show_create = 1,
     sql_select_limit = 18446744073709551615, innodb_lock_wait_timeout = 600, lock_wait_timeout = 600,
     net_read_timeout = 86400, net_write_timeout = 86400, wait_timeout = 2147483
-    /*!80000 , transaction_isolation = 'READ-COMMITTED', explicit_defaults_for_timestamp = 1,
-               max_execution_time = 0, information_schema_stats_expiry = 0 */
-    /*!80029 , xa_detach_on_prepare = 0 */
-    /*!80400 , restrict_fk_on_non_standard_key = 0 */
-    /*M! , tx_isolation = 'READ-COMMITTED', max_statement_time = 0, idle_transaction_timeout = 0 */
-    /*M!101000 , explicit_defaults_for_timestamp = 1 */"""
+    /*!80000 , transaction_isolation = 'READ-COMMITTED', max_execution_time = 0, information_schema_stats_expiry = 0 */
+    /*M! , tx_isolation = 'READ-COMMITTED', max_statement_time = 0, idle_transaction_timeout = 0 */"""
+# It cannot be set within a transaction.
+_SETTING_AT_START = ", explicit_defaults_for_timestamp = 1"
+_NO_SUCH_SETTING = 1193
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class MySqlSession(Session):
 
     def _connect(self) -> Wire:
         wire = Wire(self.address)
-        wire.query(_SETTINGS)
+        wire.query(_SETTINGS + _SETTING_AT_START)
         return wire
 
     def restore_settings(self) -> None:
@@ -67,6 +66,16 @@ class MySqlSession(Session):
             self.execute(f"SET SESSION {assignment}")
             yield
             self.restore_settings()
+
+    def try_setting(self, assignment: str) -> bool:
+        """Returns False if the account may not change the setting. A server that lacks it needs no change."""
+        try:
+            self.execute_unless({_NO_SUCH_SETTING}, f"SET SESSION {assignment}", f"set {assignment}")
+        except TailraceError as error:
+            if not errors.is_denial(error):
+                raise
+            return False
+        return True
 
     @cached_property
     def server(self) -> ServerFacts:

@@ -138,9 +138,12 @@ class MySqlSink(SqlSink[MySqlSession]):
         return f"ALTER TABLE {self.session.name(table)} DROP FOREIGN KEY {quote(key.name)}"
 
     def run_ddl(self, statement: str, doing: str) -> None:
-        # The error for a foreign key that exists is also the one for a name that another table has taken.
-        if (adds := _ADDS_FOREIGN_KEY.match(statement)) and adds[2] in self.session.show_create_table(adds[1]):
-            return
+        if adds := _ADDS_FOREIGN_KEY.match(statement):
+            # The error for a foreign key that exists is also the one for a name that another table has taken.
+            if adds[2] in self.session.show_create_table(adds[1]):
+                return
+            # Older servers and MariaDB allow a parent's key that is not unique.
+            self.session.try_setting("restrict_fk_on_non_standard_key = 0")
         self.session.execute_unless({_INDEX_EXISTS, _ALREADY_DROPPED}, statement, doing)
 
     def run_script(self, script: str, doing: str) -> None:

@@ -130,7 +130,8 @@ class MySqlSource(ChecksummingSource[MySqlSession]):
         return f"CAST(CONV(LEFT(MD5({expressions.fingerprint(columns)}), 15), 16, 10) AS UNSIGNED)"
 
     def checksum_scheme(self, table: Table) -> str:
-        return f"mysql-md5-1({','.join(map(expressions.fingerprint_form, table.columns))})"
+        forms = (expressions.fingerprint_form(column, self.session.server.flavor) for column in table.columns)
+        return f"mysql-md5-1({','.join(forms)})"
 
     def open_seconds(self) -> float | None:
         if not Grants(self.session).allow("PROCESS", TableId("")):

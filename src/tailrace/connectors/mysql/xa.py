@@ -14,11 +14,18 @@ class XaTransactions(PreparedTransactions):
     def __init__(self, session: MySqlSession) -> None:
         self._session = session
 
+    def allow_temporary_tables(self) -> bool:
+        """Upserts need them. Returns False if the account cannot have them in a prepared transaction."""
+        return self._session.try_setting("xa_detach_on_prepare = 0") or not any(
+            detaches for (detaches,) in self._session.query("SELECT @@xa_detach_on_prepare")
+        )
+
     def begin(self, id: TransactionId) -> None:
+        self.allow_temporary_tables()
         self._session.execute(f"XA START {_xid(id)}", f"begin the transaction {id}")
 
     def prepare(self, id: TransactionId) -> None:
-        """Only a disconnect frees it for others. MySQL can detach it at once, but then forbids temporary tables."""
+        """Other connections can finish it only after the server has seen this one close."""
         session, doing = self._session, f"prepare the transaction {id}"
         ((thread,),) = session.query("SELECT connection_id()", doing)
         session.execute(f"XA END {_xid(id)}", doing)
