@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from tailrace.engine import faults
 from tailrace.engine.flows import Flow, PipelineState
 from tailrace.engine.stores import Stores, sink_run
+from tailrace.model.errors import LostRows, Problem
 from tailrace.model.work import Receipt, Run
 
 
@@ -28,31 +29,23 @@ class Committer:
         faults.reach("after_commit")
 
     def _commit(self, sink: int, receipts: Iterable[Receipt]) -> None:
-        pending = [receipt for receipt in receipts if receipt.pending is not None]
-        for receipt in pending:
-            self._stores.sinks[sink].commit(self.run_of(sink), [receipt])
-            faults.reach("mid_commit")
-        if pending:
-            self._state.record_committed(pending)
+        for receipt in receipts:
+            if receipt.pending is not None:
+                self._stores.sinks[sink].commit(self.run_of(sink), [receipt])
+                faults.reach("mid_commit")
 
-    def take_over(self, new_flows: Iterable[Flow] = ()) -> list[Flow]:
+    def take_over(self, new_flows: Iterable[Flow] = ()) -> None:
         """Commits what was checkpointed, shuts out older tasks, and learns of units that landed unrecorded.
 
-        Returns the flows whose finished units the sink has forgotten.
+        Raises `LostRows` if a sink no longer has a unit that is recorded as done.
         """
         self._state.take_over(new_flows)
-        forgotten = []
         for number, sink in self._stores.sinks.items():
             flows = self.flows_of(number)
-            self._commit(number, (receipt for flow in flows for receipt in self._state.receipts(flow)))
+            saved = {receipt.unit: receipt for flow in flows for receipt in self._state.receipts(flow)}
+            self._commit(number, saved.values())
             visible = {receipt.unit: receipt for receipt in sink.claim(self.run_of(number))}
+            if any(each.rows and each.pending is None and each.unit not in visible for each in saved.values()):
+                raise LostRows(Problem("target.lost", f"The ledger in {sink.location} has lost this run's records."))
             units = (unit for flow in flows for unit in flow.unit_ids)
-            self._state.record(visible[unit] for unit in units if unit in visible and not self._state.receipt(unit))
-            forgotten += [
-                flow
-                for flow in flows
-                if any(
-                    self._state.in_ledger(each.unit) and each.unit not in visible for each in self._state.receipts(flow)
-                )
-            ]
-        return forgotten
+            self._state.record(visible[unit] for unit in units if unit in visible and unit not in saved)

@@ -5,7 +5,7 @@
 | ``run``, ``token``, ``epoch`` | the run's id, its fencing token, and the highest epoch that was saved |
 | ``flow/N`` | one source table going to one sink: its `FlowPlan` |
 | ``splits/N`` | its `Splitting`, which is the intent: a unit's rows never change |
-| ``unit/ID`` | a finished unit's receipt. It has ``pending`` until the sink has committed it |
+| ``unit/ID`` | a finished unit's receipt. A takeover commits each pending one again |
 | ``stage/N`` | ``prepared``, ``clearing`` or ``complete``; absent until the target is prepared |
 | ``finished`` | true once every sink has finished |
 | ``filled/...`` | a table was completed, with its `SavedCursor` if any. Only these pass on to the next run |
@@ -119,14 +119,10 @@ class PipelineState:
 
     def receipt(self, unit: str) -> Receipt | None:
         saved = self._values.get(f"unit/{unit}")
-        return saved and Receipt(unit, saved["rows"], saved.get("pending"))
+        return saved and Receipt(unit, saved["rows"], saved["pending"])
 
     def receipts(self, flow: Flow) -> list[Receipt]:
         return list(filter(None, map(self.receipt, flow.unit_ids)))
-
-    def in_ledger(self, unit: str) -> bool:
-        """Whether the unit was visible as soon as it was written, so that its sink must remember it."""
-        return self._values[f"unit/{unit}"]["direct"]
 
     def was_filled(self, edge: Edge, table: TableId) -> bool:
         return _filled_key(edge, table) in self._values
@@ -146,8 +142,7 @@ class PipelineState:
 
     def record(self, receipts: Iterable[Receipt], epoch: int = 0) -> None:
         changes: dict[str, Any] = {
-            f"unit/{each.unit}": {"rows": each.rows, "pending": each.pending, "direct": each.pending is None}
-            for each in receipts
+            f"unit/{each.unit}": {"rows": each.rows, "pending": each.pending} for each in receipts
         }
         if changes:
             self._save({**changes, "epoch": max(epoch, self.epoch)})
@@ -155,9 +150,6 @@ class PipelineState:
     @property
     def epoch(self) -> int:
         return self._values.get("epoch", 0)
-
-    def record_committed(self, receipts: Iterable[Receipt]) -> None:
-        self._save({f"unit/{each.unit}": {"rows": each.rows, "direct": False} for each in receipts})
 
     def set_stage(self, flows: Iterable[Flow], stage: Stage) -> None:
         flows = list(flows)

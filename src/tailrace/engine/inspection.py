@@ -44,9 +44,12 @@ def inspect_job(job: Job) -> list[PipelinePlan]:
         require_java()
     except TailraceError as error:
         errors.append(error)
-    with closing(Metadata()) as metadata:
+    with closing(Metadata(create=False)) as metadata:
         last = last_run(metadata, job.name)
-        terms = Terms.saved(next_terms(job, last))
+        try:
+            terms = Terms.saved(next_terms(job, last))
+        except TailraceError as error:
+            raise combined([*errors, error]) from None
         run = last.id if last and last.status != FINISHED else "new"
         for pipeline in pipelines:
             state = PipelineState(Checkpoints(metadata, job.name, pipeline.number), run, continuing=terms.continuing)

@@ -40,12 +40,12 @@ class TableStatus:
 
 
 def list_jobs() -> list[JobSummary]:
-    with closing(Metadata()) as metadata:
+    with closing(Metadata(create=False)) as metadata:
         return [_summary(metadata, name) for name in metadata.job_names()]
 
 
 def describe_job(name: str) -> tuple[JobSummary, list[TableStatus]]:
-    with closing(Metadata()) as metadata:
+    with closing(Metadata(create=False)) as metadata:
         summary, run, tables = _summary(metadata, name), last_run(metadata, name), []
         for pipeline in metadata.latest_checkpoints(name):
             state = PipelineState(Checkpoints(metadata, name, pipeline), run.id if run else "")
@@ -78,7 +78,7 @@ def _summary(metadata: Metadata, name: str) -> JobSummary:
 
 def stop_job(name: str) -> bool:
     """Waits for the job to stop at a checkpoint. Returns whether it was running."""
-    with closing(Metadata()) as metadata:
+    with closing(Metadata(create=False)) as metadata:
         metadata.recipe(name)
         if not metadata.is_running(name):
             return False
@@ -93,7 +93,7 @@ def stop_job(name: str) -> bool:
 
 
 def unfinished_job(name: str, variables: Mapping[str, str]) -> Job:
-    with closing(Metadata()) as metadata:
+    with closing(Metadata(create=False)) as metadata:
         runs = metadata.runs(name)
         if runs and runs[0].status == FINISHED:
             raise UsageError(Problem("job.finished", f"The job {name} has finished, so there is nothing to resume."))
@@ -103,9 +103,9 @@ def unfinished_job(name: str, variables: Mapping[str, str]) -> Job:
 def _rebuilt(metadata: Metadata, name: str, variables: Mapping[str, str]) -> Job:
     """Passwords are never stored. They come from the environment, the database's own files or `variables`."""
     recipe = metadata.recipe(name)
-    if "file" in recipe:
-        return replace(load_job(Path(recipe["file"]), {**recipe["variables"], **variables}, name), recipe=recipe)
     with chdir(recipe["folder"] if Path(recipe["folder"]).is_dir() else Path.cwd()):
+        if "file" in recipe:
+            return replace(load_job(Path(recipe["file"]), {**recipe["variables"], **variables}, name), recipe=recipe)
         return job_between(
             recipe["source"],
             recipe["target"],
@@ -113,13 +113,14 @@ def _rebuilt(metadata: Metadata, name: str, variables: Mapping[str, str]) -> Job
             name=name,
             replace=recipe["replace"],
             settings=recipe["settings"],
+            variables=variables,
         )
 
 
 def drop_job(name: str, variables: Mapping[str, str], *, force: bool) -> list[str]:
     """Forgets the job and clears its records from its targets. Copied rows stay. Returns notes for the user."""
     notes = []
-    with closing(Metadata()) as metadata:
+    with closing(Metadata(create=False)) as metadata:
         metadata.recipe(name)
         with metadata.exclusive(name):
             run = last_run(metadata, name)

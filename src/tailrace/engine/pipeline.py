@@ -12,7 +12,7 @@ from tailrace.engine.stores import Stores, sink_run
 from tailrace.engine.survey import StaleProgress, Survey, Terms
 from tailrace.jobfile.job import Job
 from tailrace.model.abilities import Verifiable
-from tailrace.model.errors import TailraceError, TransientError, combined
+from tailrace.model.errors import LostRows, TailraceError, TransientError, combined
 from tailrace.plan.capacity import Share
 from tailrace.plan.pipelines import Pipeline
 from tailrace.spark.jobs import SparkJobs
@@ -102,10 +102,14 @@ class PipelineRunner:
 
     def _take_over(self, context: Context) -> None:
         state, committer = context.state, context.committer
-        if lost := [*committer.take_over(context.survey.new_flows), *self._vanished(context)]:
+        try:
+            committer.take_over(context.survey.new_flows)
+        except LostRows as error:
             raise StaleProgress.because(
-                self._job, f"the target no longer has what was written for {lost[0].destination.source}"
-            )
+                self._job, f"the target lost rows. {error.problems[0].what.rstrip('.')}"
+            ) from None
+        if vanished := self._vanished(context):
+            raise StaleProgress.because(self._job, f"the finished target of {vanished[0].destination.source} is gone")
         for note in context.survey.notes:
             self._report.note(note)
         if done := sum(len(state.receipts(flow)) for flow in state.flows):

@@ -42,18 +42,18 @@ def next_terms(job: Job, last: RunRecord | None) -> Json:
 def release_run(job: Job, run: RunRecord) -> None:
     """Removes what an unfinished run keeps in the job's sinks."""
     for number, block in enumerate(job.sinks):
-        with closing(block.connector.open_sink(block.options)) as sink:
+        with closing(block.open()) as sink:
             sink.release(sink_run(run.id, number, token=0))
 
 
 def _shape(job: Job) -> dict[str, str]:
     """A digest of each thing that saved progress depends on. Digests, since a query can hold anything."""
-    parts: Json = {"the wiring": [str(pipeline) for pipeline in plan_pipelines(job)]}
+    parts: Json = {"the wiring": [[(edge.source, edge.sink) for edge in each.edges] for each in plan_pipelines(job)]}
     for number, source in enumerate(job.sources, start=1):
-        parts[f"the address of source {number}"] = source.connector.open_source(source.options).location
+        parts[f"the address of source {number}"] = source.location
         parts |= {f"{name} of source {number}": value for name, value in progress_options(source.options).items()}
     for number, sink in enumerate(job.sinks, start=1):
-        parts[f"the address of sink {number}"] = sink.connector.open_sink(sink.options).location
+        parts[f"the address of sink {number}"] = sink.location
         parts |= {f"{name} of sink {number}": value for name, value in progress_options(sink.options).items()}
     return {name: hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16] for name, value in parts.items()}
 

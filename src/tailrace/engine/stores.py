@@ -11,8 +11,8 @@ def sink_run(run: str, sink: int, token: int) -> Run:
 
 class Stores:
     def __init__(self, job: Job, pipeline: Pipeline) -> None:
-        self.sources = {n: job.sources[n].connector.open_source(job.sources[n].options) for n in pipeline.sources}
-        self.sinks = {n: job.sinks[n].connector.open_sink(job.sinks[n].options) for n in pipeline.sinks}
+        self.sources = {n: job.sources[n].open() for n in pipeline.sources}
+        self.sinks = {n: job.sinks[n].open() for n in pipeline.sinks}
 
     def close(self) -> None:
         for source in self.sources.values():

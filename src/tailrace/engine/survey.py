@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import cast
 
 from tailrace.engine.flows import Flow, FlowPlan, PipelineState, Splitting
@@ -10,8 +11,9 @@ from tailrace.engine.stores import Stores
 from tailrace.jobfile.job import Job, Route
 from tailrace.model.abilities import Incremental, Snapshotting
 from tailrace.model.connectors import SinkRequest
-from tailrace.model.errors import Problem, TailraceError, UsageError, combined
+from tailrace.model.errors import Problem, TailraceError, UsageError, combined, refuse
 from tailrace.model.tables import Json, Table, TableId
+from tailrace.model.types import DataType
 from tailrace.model.work import Destination, SplitPlan, SplitRequest
 from tailrace.plan.capacity import Share, count_lanes, split_rows
 from tailrace.plan.cursors import cursor_column, cursor_range, next_cursor
@@ -72,6 +74,7 @@ class Survey:
             with self._collecting():
                 plans += self._plan_sink(number)
         self._raise_collected()
+        refuse(self._unlike_unions(plans))
         self._check_saved_flows()
         self._size(cores())
         for plan in plans:
@@ -107,26 +110,23 @@ class Survey:
 
     def _plan_sink(self, number: int) -> list[FlowPlan]:
         sink, terms = self._stores.sinks[number], self._terms
+        edges = [edge for edge in self._pipeline.edges if edge.sink == number and edge.source in self._tables]
+        if not edges:
+            sink.plan(SinkRequest(()))  # Even so, `check` should learn whether the sink can be reached.
         known = {(flow.edge, flow.destination.source) for flow in self._state.flows}
-        wanted = [
-            (edge, table)
-            for edge in self._pipeline.edges
-            if edge.sink == number
-            for table in self._tables.get(edge.source, {}).values()
-            if (edge, table.id) not in known
-        ]
-        others = (block for place, block in enumerate(self._job.sinks) if place != number)
-        shared = any(block.connector.open_sink(block.options).location == sink.location for block in others)
+        shared = len(edges) > 1 or [block.location for block in self._job.sinks].count(sink.location) > 1
+        incremental = terms.cursor is not None and terms.lookback != 0
         plans = []
-        for continuing in (True, False):
-            chosen = [(edge, table) for edge, table in wanted if self._is_continuing(edge, table) == continuing]
-            incremental = terms.cursor is not None and terms.lookback != 0
-            request = SinkRequest(tuple(table for _, table in chosen), shared, incremental, continuing)
-            # With no table to plan, `check` still learns whether the sink can be reached.
-            if chosen or not (continuing or self._tables):
-                for (edge, table), destination in zip(chosen, sink.plan(request), strict=True):
-                    self._refuse_overwriting_source(edge, destination)
-                    plans.append(FlowPlan(edge, _columns(table), destination))
+        for edge, continuing in product(edges, (True, False)):
+            tables = tuple(
+                table
+                for table in self._tables[edge.source].values()
+                if (edge, table.id) not in known and self._is_continuing(edge, table) == continuing
+            )
+            destinations = sink.plan(SinkRequest(tables, shared, incremental, continuing)) if tables else []
+            for table, destination in zip(tables, destinations, strict=True):
+                self._refuse_overwriting_source(edge, destination)
+                plans.append(FlowPlan(edge, _columns(table), destination))
         return plans
 
     def _is_continuing(self, edge: Edge, table: Table) -> bool:
@@ -138,6 +138,19 @@ class Survey:
             if self._stores.sources[number].location == location and destination.table.id in tables:
                 what = f"{destination.table.id} in {location} is both read and written by this job."
                 raise UsageError(Problem("target.is-source", what, "Choose another target."))
+
+    def _unlike_unions(self, plans: list[FlowPlan]) -> Iterator[Problem]:
+        """Only one of the tables that fill a target gets to create it, so they must agree on its types."""
+        first: dict[tuple[str, TableId, str], tuple[TableId, DataType]] = {}
+        for plan in plans:
+            destination, location = plan.destination, self._stores.sinks[plan.edge.sink].location
+            for column in destination.table.columns:
+                key = (location, destination.table.id, column.name)
+                other, type = first.setdefault(key, (destination.source, column.type))
+                if type != column.type:
+                    what = f"{other.path} and {destination.source.path} both fill {destination.table.id}"
+                    fix = "Create the target yourself, with a type that holds both."
+                    yield Problem("target.union", f"{what}, but differ in the type of {column.name}.", fix)
 
     def _check_saved_flows(self) -> None:
         for flow in self._state.flows:

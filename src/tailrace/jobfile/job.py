@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
-from tailrace.model.connectors import Connector
+from tailrace.model.connectors import Connector, Sink, Source
 from tailrace.model.options import KEEPS_PROGRESS, Choice, Options, SinkOptions, SourceOptions
 from tailrace.model.tables import Json
 
@@ -31,7 +31,7 @@ class Env(Options):
     chunk_rows: PositiveInt = 500_000
     """Rows in each split. A crash repeats only unfinished splits."""
 
-    rate: PositiveFloat | None = None
+    rate: PositiveFloat | None = Field(None, allow_inf_nan=False)
     """The most rows to read in a second, for the whole job."""
 
     reader_rate: PositiveInt | None = Field(None, alias="read_limit.rows_per_second")
@@ -46,13 +46,13 @@ class Env(Options):
     cursor: str | None = None
     """Each run copies only the rows that are new or changed by this column since the last one."""
 
-    cursor_lookback: NonNegativeFloat | None = None
+    cursor_lookback: NonNegativeFloat | None = Field(None, allow_inf_nan=False)
     """How far below the last cursor value to read again: seconds, or the column's own units. 0 only appends."""
 
     retries: NonNegativeInt = Field(3, alias="job.retry.times")
     """Restarts of a pipeline after a failure that may pass, such as a lost connection."""
 
-    retry_seconds: NonNegativeFloat = Field(3, alias="job.retry.interval.seconds")
+    retry_seconds: NonNegativeFloat = Field(3, alias="job.retry.interval.seconds", allow_inf_nan=False)
     """The wait before each restart."""
 
     needless: ClassVar[Mapping[str, str]] = {
@@ -86,6 +86,13 @@ class SourceBlock:
     parallelism: int | None = None
     where: str = ""
 
+    def open(self) -> Source:
+        return self.connector.open_source(self.options)
+
+    @property
+    def location(self) -> str:
+        return self.open().location
+
 
 @dataclass(frozen=True)
 class SinkBlock:
@@ -93,6 +100,13 @@ class SinkBlock:
     options: SinkOptions
     inputs: tuple[str, ...] = ()
     where: str = ""
+
+    def open(self) -> Sink:
+        return self.connector.open_sink(self.options)
+
+    @property
+    def location(self) -> str:
+        return self.open().location
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,10 @@ class TransientError(TailraceError):
     """A failure that may pass, such as a lost connection. The engine tries again."""
 
 
+class LostRows(TailraceError):
+    """Someone removed what a sink had written or staged, so the run cannot go on from its checkpoints."""
+
+
 def refuse(problems: Iterable[Problem], error: type[TailraceError] = TailraceError) -> None:
     """Raises all the problems together, if there are any."""
     found = tuple(dict.fromkeys(problems))

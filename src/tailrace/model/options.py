@@ -101,3 +101,8 @@ class SinkOptions(Options):
 
     nul_replacement: Annotated[str | None, KEEPS_PROGRESS] = None
     """Text to write, and count, in place of a NUL character where the target cannot hold one."""
+
+    @property
+    def removes_rows(self) -> bool:
+        emptying = (DataSaveMode.DROP_DATA, DataSaveMode.CUSTOM_PROCESSING)
+        return self.schema_save_mode is SchemaSaveMode.RECREATE_SCHEMA or self.data_save_mode in emptying

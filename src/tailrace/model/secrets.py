@@ -5,10 +5,17 @@ from urllib.parse import quote, unquote
 
 MASK = "******"
 
-# Greedy up to the last "@": people paste passwords that hold "@", "/" or "#" without escaping them.
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)(\S+)(@)")
-_PARAMETER_PASSWORD = re.compile(r"(?i)([?&;]\w*(?:password|passwd|pwd|secret|token)\w*=)([^&;\s]+)()")
-_SECRET_NAME = re.compile(r"(?i)pass(word|wd|phrase)?$|pwd|secret|token|credential|access_key|^auth$")
+ACCOUNT = r"(?P<user>[^:/?]*)(?::(?P<password>(?:(?!/[^/@]*\?\w+=).)*))?@"
+"""It ends at the last "@" before a query, since people paste passwords without escaping "@", "/", "#" or a space."""
+
+_URL_ACCOUNT = re.compile(rf"^(?:[\w+]+:)+/+{ACCOUNT}", re.DOTALL)
+_PARAMETER = r"(?i)(?P<name>(?P<lead>{})\w*(?:password|passwd|pwd|secret|token)\w*=)(?P<password>{}+)"
+_URL_PARAMETER = re.compile(_PARAMETER.format(r"^|[?&; ]", "[^&]"))
+# In prose, a URL ends at the first space, and "user:password@" is an example.
+_PROSE_ACCOUNT = re.compile(r"(://[^\s:/]*:)(?!password@)(?:(?!/[^/@\s]*\?\w+=)\S)+@")
+_PROSE_PARAMETER = re.compile(_PARAMETER.format("[?&;]", r"[^&;\s]"))
+_REFERENCE = re.compile(r"\$\{[\w.-]+\}")
+_SECRET_NAME = re.compile(r"(?i)pass(word|wd|phrase)|(pass|pw)$|pwd|secret|token|credential|access_key|^auth$")
 _known: set[str] = set()
 
 
@@ -18,20 +25,20 @@ def is_secret_name(name: str) -> bool:
 
 def remember(secret: str) -> None:
     """Makes `redact` mask this value in this process."""
-    if secret:
-        _known.update({secret, quote(secret, safe=""), unquote(secret)})
+    if secret.strip():
+        _known.update({secret, quote(secret, safe="", errors="replace"), unquote(secret), repr(secret)[1:-1]})
+
+
+def password_spans(url: str) -> list[tuple[int, int]]:
+    """Where the passwords are, in a text that is one whole URL."""
+    matches = (_URL_ACCOUNT.match(url), *_URL_PARAMETER.finditer(url))
+    return [match.span("password") for match in matches if match and match["password"]]
 
 
 def remember_url(url: str) -> None:
-    for pattern in (_URL_PASSWORD, _PARAMETER_PASSWORD):
-        for match in pattern.finditer(url):
-            remember(match[2])
-
-
-def mask_urls(text: str) -> str:
-    for pattern in (_URL_PASSWORD, _PARAMETER_PASSWORD):
-        text = pattern.sub(rf"\1{MASK}\3", text)
-    return text
+    for start, end in password_spans(url):
+        if not _REFERENCE.fullmatch(url[start:end]):
+            remember(url[start:end])
 
 
 def redact(text: str) -> str:
@@ -39,19 +46,13 @@ def redact(text: str) -> str:
         # A short password such as "postgres" is masked only as a whole word, so that messages stay readable.
         pattern = re.escape(secret) if len(secret) > 8 else rf"(?<![\w./-]){re.escape(secret)}(?![\w/-])"
         text = re.sub(pattern, MASK, text)
-    return mask_urls(text)
-
-
-def holds_secret(text: str) -> bool:
-    return redact(text) != text
+    return _PROSE_PARAMETER.sub(rf"\g<name>{MASK}", _PROSE_ACCOUNT.sub(rf"\1{MASK}@", text))
 
 
 def without_password(url: str) -> str:
     """A reference such as ``${PASSWORD}`` is no secret, so it stays."""
-
-    def is_reference(match: re.Match[str]) -> bool:
-        return re.fullmatch(r"\$\{\w+\}", match[2]) is not None
-
-    url = _URL_PASSWORD.sub(lambda match: match[0] if is_reference(match) else f"{match[1][:-1]}@", url)
-    url = _PARAMETER_PASSWORD.sub(lambda match: match[0] if is_reference(match) else match[1][0], url)
-    return re.sub(r"([?&])&+", r"\1", url).rstrip("?&")
+    account = _URL_ACCOUNT.match(url)
+    if account and not _REFERENCE.fullmatch(account["password"] or ""):
+        url = url[: account.end("user")] + url[account.end() - 1 :]
+    bare = _URL_PARAMETER.sub(lambda match: match[0] if _REFERENCE.fullmatch(match["password"]) else match["lead"], url)
+    return url if bare == url else re.sub(r"([?&])&+", r"\1", bare).rstrip("?&")

@@ -32,13 +32,24 @@ class Pipeline:
 
 
 def plan_pipelines(job: Job) -> list[Pipeline]:
+    groups = _sink_groups(job)
+
+    def touch(one: Edge, other: Edge) -> bool:
+        return one.source == other.source or groups[one.sink] == groups[other.sink]
+
     parts: list[set[Edge]] = []
     for edge in _edges(job):
-        touching = [
-            part for part in parts if any(edge.source == other.source or edge.sink == other.sink for other in part)
-        ]
+        touching = [part for part in parts if any(touch(edge, other) for other in part)]
         parts = [part for part in parts if part not in touching] + [{edge}.union(*touching)]
     return [Pipeline(number, tuple(sorted(part))) for number, part in enumerate(sorted(parts, key=min), start=1)]
+
+
+def _sink_groups(job: Job) -> list[int | str]:
+    """Sinks on a store where one of them removes rows share a pipeline, which does that before any writes."""
+    if len(job.sinks) == 1:
+        return [0]
+    emptied = {sink.location for sink in job.sinks if sink.options.removes_rows}
+    return [sink.location if emptied and sink.location in emptied else number for number, sink in enumerate(job.sinks)]
 
 
 def _edges(job: Job) -> list[Edge]:

@@ -194,7 +194,7 @@ def _left_behind(source: Table) -> Iterator[str]:
     parts = {
         "indexes": source.indexes,
         "foreign keys": source.foreign_keys,
-        "defaults": [column for column in source.columns if column.default or column.auto_increment],
+        "defaults": [column for column in source.columns if column.default],
     }
     if lost := [name for name, present in parts.items() if present]:
         yield f"Files do not keep the {', '.join(lost)} of {source.id}."

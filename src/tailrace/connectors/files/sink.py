@@ -17,7 +17,7 @@ from tailrace.connectors.files.staging import Staging
 from tailrace.connectors.files.text_writing import TextWriter
 from tailrace.model.abilities import Written
 from tailrace.model.connectors import SinkRequest
-from tailrace.model.errors import Problem, TailraceError
+from tailrace.model.errors import LostRows, Problem, TailraceError
 from tailrace.model.tables import Table
 from tailrace.model.work import Destination, Receipt, Run, Unit
 
@@ -137,7 +137,9 @@ class FileSink:
         shared = tuple(column for column in found.columns if column.name in source.column_names)
         key = found.primary_key if set(found.primary_key) <= set(source.column_names) else ()
         table = replace(found, columns=shared, primary_key=key)
-        return Written(reader, table, table.column_names)
+        wanted = self._planner.target_of(source).column_names
+        left_out = tuple(name for name in source.column_names if name not in wanted)
+        return Written(reader, table, table.column_names, left_out)
 
     def _staging(self, run: Run) -> Staging:
         return Staging(self._planner.root, run)
@@ -163,6 +165,6 @@ def _path(destination: Destination) -> Path:
 
 
 def _lost(staged: Path) -> TailraceError:
-    what = f"The rows staged in {staged} are gone, and were never published."
-    fix = "Drop the job and copy again with --replace. On a cluster, every worker must mount the target's disk."
-    return TailraceError(Problem("files.staged-missing", what, fix))
+    what = f"The rows staged in {staged} are gone."
+    fix = "On a cluster, every worker must mount the target's disk."
+    return LostRows(Problem("files.staged-missing", what, fix))

@@ -6,48 +6,12 @@ A *need* is plain JSON, since it is saved with the table: ``{"kind", "name", "sc
 from collections import defaultdict
 from collections.abc import Iterable
 
+from tailrace.connectors.postgres import queries
 from tailrace.connectors.sql.session import Session
 from tailrace.model.tables import Json
 
 Needs = list[Json] | None
 """In the order of creation. None if something cannot be created, such as one of the user's functions."""
-
-_FIRST_USER_OID = 16384
-_TYPES = f"""
-    SELECT t.oid, t.typname, n.nspname, format_type(t.oid, NULL), t.typtype, t.typbasetype, t.typtypmod,
-        CASE WHEN t.typcategory = 'A' AND t.typtype = 'b' THEN t.typelem ELSE 0 END,
-        CASE t.typtype
-            WHEN 'e' THEN (SELECT 'ENUM (' || coalesce(string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder), '') || ')'
-                           FROM pg_enum WHERE enumtypid = t.oid)
-            WHEN 'd' THEN format_type(t.typbasetype, t.typtypmod)
-                || coalesce((SELECT ' COLLATE ' || quote_ident(collname) FROM pg_collation c, pg_type b
-                             WHERE c.oid = t.typcollation AND b.oid = t.typbasetype AND b.typcollation <> c.oid), '')
-                || coalesce(' DEFAULT ' || pg_get_expr(t.typdefaultbin, 0), '')
-                || CASE WHEN t.typnotnull THEN ' NOT NULL' ELSE '' END
-            WHEN 'c' THEN (SELECT '(' || coalesce(string_agg(quote_ident(attname) || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attnum), '') || ')'
-                           FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped)
-            WHEN 'r' THEN (SELECT 'RANGE (SUBTYPE = ' || format_type(rngsubtype, NULL) || ')' FROM pg_range WHERE rngtypid = t.oid)
-        END,
-        ARRAY(SELECT atttypid::bigint FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped),
-        (SELECT coalesce(json_agg(json_build_array(oid::bigint, quote_ident(conname), pg_get_constraintdef(oid)) ORDER BY conname), '[]')
-         FROM pg_constraint WHERE contypid = t.oid AND contype = 'c')
-    FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace
-    LEFT JOIN pg_type e ON e.oid = t.typelem
-    LEFT JOIN pg_class r ON r.oid = coalesce(nullif(t.typrelid, 0), e.typrelid)
-    WHERE t.oid >= {_FIRST_USER_OID} AND (r.oid IS NULL OR r.relkind = 'c')
-    UNION ALL SELECT oid, typname, 'pg_catalog', '', 'b', 0, -1, 0, NULL, '{{}}', '[]' FROM pg_type WHERE oid < {_FIRST_USER_OID}
-"""
-_DEPENDENCIES = f"""
-    SELECT classid::regclass::text, objid, refclassid::regclass::text, refobjid FROM pg_depend
-    WHERE refobjid >= {_FIRST_USER_OID} AND deptype IN ('n', 'i') AND objsubid = 0
-        AND classid::regclass::text IN ('pg_attrdef', 'pg_constraint', 'pg_class', 'pg_type')
-        AND refclassid::regclass::text NOT IN ('pg_class', 'pg_namespace', 'pg_constraint')
-"""
-_EXTENSION_MEMBERS = """
-    SELECT d.classid::regclass::text, d.objid, e.extname, n.nspname
-    FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid JOIN pg_namespace n ON n.oid = e.extnamespace
-    WHERE d.deptype = 'e' AND d.refclassid = 'pg_extension'::regclass
-"""
 
 
 class Dependencies:
@@ -55,10 +19,10 @@ class Dependencies:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._types = {row[0]: row[1:] for row in session.query(_TYPES)}
-        self._extensions = {(catalog, oid): rest for catalog, oid, *rest in session.query(_EXTENSION_MEMBERS)}
+        self._types = {row[0]: row[1:] for row in session.query(queries.TYPES)}
+        self._extensions = {(catalog, oid): rest for catalog, oid, *rest in session.query(queries.EXTENSION_MEMBERS)}
         self._references: defaultdict[tuple[str, int], list[tuple[str, int]]] = defaultdict(list)
-        for catalog, oid, their_catalog, their_oid in session.query(_DEPENDENCIES):
+        for catalog, oid, their_catalog, their_oid in session.query(queries.DEPENDENCIES):
             self._references[catalog, oid].append((their_catalog, their_oid))
 
     def base_type(self, oid: int, modifier: int) -> tuple[str, int]:
@@ -82,11 +46,12 @@ class Dependencies:
         return {need["name"]: need for found in needs for need in found or () if need["kind"] == "type"}
 
     def _of_reference(self, catalog: str, oid: int) -> Needs:
-        if oid < _FIRST_USER_OID:
+        if oid < queries.FIRST_USER_OID:
             return []
         if (catalog, oid) in self._extensions:
             name, schema = self._extensions[catalog, oid]
-            sql = f"CREATE EXTENSION IF NOT EXISTS {self._session.quote(name)} SCHEMA {self._session.quote(schema)} CASCADE"
+            quote = self._session.quote
+            sql = f"CREATE EXTENSION IF NOT EXISTS {quote(name)} SCHEMA {quote(schema)} CASCADE"
             return [{"kind": "extension", "name": name, "schema": schema, "sql": sql}]
         return self._of_user_type(oid) if catalog == "pg_type" and oid in self._types else None
 

@@ -9,6 +9,8 @@ _RETRY = "Run the same command again; it resumes."
 _STATES = {
     "42501": ("privilege", "Grant the privilege to this account, or use one that has it.", False),
     "42P01": ("missing-table", "Check the name. If the table was dropped during the run, use --replace.", False),
+    "42P07": ("exists", "", False),
+    "42710": ("exists", "", False),
     "25006": ("read-only", "Point the target at a primary that accepts writes.", False),
     "53100": ("disk-full", f"Free some space on the database server. {_RETRY}", False),
     "53300": ("connections", "Lower --max-connections, or raise the server's limit.", True),

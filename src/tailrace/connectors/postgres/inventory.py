@@ -59,7 +59,8 @@ class Inventory:
                 statements.append(need["sql"])
             elif need["name"] not in self._types:
                 literal = self._session.literal
-                guarded = f"BEGIN IF to_regtype({literal(need['name'])}) IS NULL THEN EXECUTE {literal(need['sql'])}; END IF; END"
+                name, sql = literal(need["name"]), literal(need["sql"])
+                guarded = f"BEGIN IF to_regtype({name}) IS NULL THEN EXECUTE {sql}; END IF; END"
                 statements.append(f"DO {literal(guarded)}")
             elif self._types[need["name"]]["sql"] != need["sql"]:
                 return None

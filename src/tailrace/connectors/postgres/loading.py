@@ -76,8 +76,8 @@ class Loader:
                     f"UPDATE {self._name} AS old SET {assignments} FROM {latest} WHERE {same} AND {_differ(settable)}"
                 )
             self._execute(
-                f"INSERT INTO {self._name} ({self._columns}) OVERRIDING SYSTEM VALUE SELECT {self._columns} FROM {latest} "
-                f"WHERE NOT EXISTS (SELECT FROM {self._name} AS old WHERE {same})"
+                f"INSERT INTO {self._name} ({self._columns}) OVERRIDING SYSTEM VALUE "
+                f"SELECT {self._columns} FROM {latest} WHERE NOT EXISTS (SELECT FROM {self._name} AS old WHERE {same})"
             )
         return rows
 

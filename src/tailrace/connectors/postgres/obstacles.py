@@ -16,13 +16,15 @@ _SCHEMAS = (
     "SELECT nspname, has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE') FROM pg_namespace"
 )
 _GRANTED = """
-    SELECT oid, ARRAY(SELECT p FROM unnest('{{SELECT,INSERT,UPDATE,TRUNCATE}}'::text[]) p WHERE has_table_privilege(oid, p)),
+    SELECT oid,
+        ARRAY(SELECT p FROM unnest('{{SELECT,INSERT,UPDATE,TRUNCATE}}'::text[]) p WHERE has_table_privilege(oid, p)),
         pg_has_role(relowner, 'USAGE')
     FROM pg_class WHERE oid = ANY ({oids})
 """
 _OUTSIDE_CHILDREN = """
     SELECT DISTINCT confrelid::regclass::text, conrelid::regclass::text FROM pg_constraint
-    WHERE contype = 'f' AND confrelid = ANY ({oids}) AND coalesce(pg_partition_root(conrelid), conrelid)::oid <> ALL ({oids})
+    WHERE contype = 'f' AND confrelid = ANY ({oids})
+        AND coalesce(pg_partition_root(conrelid), conrelid)::oid <> ALL ({oids})
 """
 
 

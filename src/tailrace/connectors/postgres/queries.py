@@ -103,3 +103,42 @@ FOREIGN_KEYS = f"""
     FROM pg_constraint k JOIN pg_class c ON c.oid = k.confrelid JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE k.conrelid = ANY ({{oids}}) AND k.contype = 'f' AND k.conparentid = 0 ORDER BY k.conname
 """
+
+FIRST_USER_OID = 16384
+TYPES = f"""
+    SELECT t.oid, t.typname, n.nspname, format_type(t.oid, NULL), t.typtype, t.typbasetype, t.typtypmod,
+        CASE WHEN t.typcategory = 'A' AND t.typtype = 'b' THEN t.typelem ELSE 0 END,
+        CASE t.typtype
+            WHEN 'e' THEN (SELECT 'ENUM (' || coalesce(string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder), '') || ')'
+                           FROM pg_enum WHERE enumtypid = t.oid)
+            WHEN 'd' THEN format_type(t.typbasetype, t.typtypmod)
+                || coalesce((SELECT ' COLLATE ' || quote_ident(collname) FROM pg_collation c, pg_type b
+                             WHERE c.oid = t.typcollation AND b.oid = t.typbasetype AND b.typcollation <> c.oid), '')
+                || coalesce(' DEFAULT ' || pg_get_expr(t.typdefaultbin, 0), '')
+                || CASE WHEN t.typnotnull THEN ' NOT NULL' ELSE '' END
+            WHEN 'c' THEN (SELECT '(' || coalesce(string_agg(quote_ident(attname) || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attnum), '') || ')'
+                           FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped)
+            WHEN 'r' THEN (SELECT 'RANGE (SUBTYPE = ' || format_type(rngsubtype, NULL) || ')' FROM pg_range WHERE rngtypid = t.oid)
+        END,
+        ARRAY(SELECT atttypid::bigint FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped),
+        (SELECT coalesce(json_agg(json_build_array(oid::bigint, quote_ident(conname), pg_get_constraintdef(oid)) ORDER BY conname), '[]')
+         FROM pg_constraint WHERE contypid = t.oid AND contype = 'c')
+    FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace
+    LEFT JOIN pg_type e ON e.oid = t.typelem
+    LEFT JOIN pg_class r ON r.oid = coalesce(nullif(t.typrelid, 0), e.typrelid)
+    WHERE t.oid >= {FIRST_USER_OID} AND (r.oid IS NULL OR r.relkind = 'c')
+    UNION ALL SELECT oid, typname, 'pg_catalog', '', 'b', 0, -1, 0, NULL, '{{}}', '[]' FROM pg_type WHERE oid < {FIRST_USER_OID}
+"""
+
+DEPENDENCIES = f"""
+    SELECT classid::regclass::text, objid, refclassid::regclass::text, refobjid FROM pg_depend
+    WHERE refobjid >= {FIRST_USER_OID} AND deptype IN ('n', 'i') AND objsubid = 0
+        AND classid::regclass::text IN ('pg_attrdef', 'pg_constraint', 'pg_class', 'pg_type')
+        AND refclassid::regclass::text NOT IN ('pg_class', 'pg_namespace', 'pg_constraint')
+"""
+
+EXTENSION_MEMBERS = """
+    SELECT d.classid::regclass::text, d.objid, e.extname, n.nspname
+    FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid JOIN pg_namespace n ON n.oid = e.extnamespace
+    WHERE d.deptype = 'e' AND d.refclassid = 'pg_extension'::regclass
+"""

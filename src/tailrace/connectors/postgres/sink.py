@@ -24,7 +24,7 @@ from tailrace.connectors.sql.options import SqlSinkOptions, SqlSourceOptions
 from tailrace.connectors.sql.prepared import PreparedTransactions
 from tailrace.connectors.sql.sink import SqlSink
 from tailrace.model.connectors import SinkRequest
-from tailrace.model.errors import Problem, UsageError
+from tailrace.model.errors import Problem, TailraceError, UsageError
 from tailrace.model.tables import DEFAULT_SCHEMA, Column, Table, TableId
 from tailrace.model.types import Kind
 from tailrace.model.work import Destination, Receipt, Run, Unit
@@ -114,6 +114,17 @@ class PostgresSink(SqlSink[PostgresSession]):
             if not self.session.query(f"SELECT FROM pg_namespace WHERE nspname = {self.session.literal(schema)}"):
                 self.session.execute(f"CREATE SCHEMA {self.session.quote(schema)}")
             super().create_ledger()
+
+    def run_ddl(self, statement: str, doing: str) -> None:
+        """Two sinks that fill one table both create it and its indexes. The second waits, and finds the work done."""
+        lock = f"SELECT pg_advisory_xact_lock(hashtext({self.session.literal(statement)})); SAVEPOINT ddl"
+        self.session.execute(lock, doing)
+        try:
+            self.session.execute(statement, doing)
+        except TailraceError as error:
+            if error.problems[0].code != "postgres.exists":
+                raise
+            self.session.execute("ROLLBACK TO ddl", doing)
 
     def fence(self, run: Run) -> None:
         with self.session.transaction():

@@ -27,7 +27,8 @@ _SAMPLED_PAGES_PER_SPLIT = 100
 _SPLIT_BYTES = 512 << 20
 _POSITION = Column("ctid", DataType(Kind.STRING), nullable=False)
 _STORAGE = """
-    SELECT array_agg(pg_relation_filenode(oid)::bigint ORDER BY oid), sum(pg_relation_size(oid)), sum(pg_table_size(oid))
+    SELECT array_agg(pg_relation_filenode(oid)::bigint ORDER BY oid),
+        sum(pg_relation_size(oid)), sum(pg_table_size(oid))
     FROM (SELECT {oid}::oid UNION SELECT relid FROM pg_partition_tree({oid})) AS stored (oid)
 """
 _ACCESS = """

@@ -8,12 +8,13 @@ from tailrace.connectors.sql.options import ConnectionOptions
 from tailrace.model import secrets
 from tailrace.model.errors import Problem, UsageError
 
-# The account ends at the last "@" before the path's query, so an unescaped "@", "/" or "#" in a password works.
 _URL = re.compile(
-    r"(?:jdbc:)?[\w+]+://(?:(?P<user>[^:/@?]*)(?::(?P<password>(?:(?!/[^/@]*\?\w+=).)*))?@)?"
+    rf"(?i:jdbc:)?[\w+]+://(?:{secrets.ACCOUNT})?"
     r"(?P<host>\[[^\]]*\]|[^:/?@]*)(?::(?P<port>\d{1,5}))?(?:/(?P<database>[^?]*))?(?:\?(?P<query>.*))?",
     re.DOTALL,
 )
+_HIGHEST_PORT = 65535
+_STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
 @dataclass(frozen=True)
@@ -31,16 +32,26 @@ class Endpoint:
         return f"{scheme}://{host}:{self.port or default_port}/{self.database or ''}"
 
 
+def _unescaped(text: str) -> str:
+    """Text that no escaping could have produced was pasted as it is."""
+    try:
+        return text if _STRAY_PERCENT.search(text) else unquote(text, errors="strict")
+    except UnicodeDecodeError:
+        return text
+
+
 def parse_endpoint(options: ConnectionOptions) -> Endpoint:
     match = _URL.fullmatch(options.url.get_secret_value())
-    if match is None:
+    if match is None or int(match["port"] or 0) > _HIGHEST_PORT:
         fix = "Write it as scheme://user:password@host:port/database, with one host."
         raise UsageError(Problem("sql.url", "The database URL cannot be read.", fix))
-    parts = {name: unquote(value) for name, value in match.groupdict().items() if value}
+    parts = {name: _unescaped(value) for name, value in match.groupdict().items() if value}
     parameters = dict(parse_qsl(match["query"] or "", keep_blank_values=True))
     parameters |= {
         name: str(value).lower() if isinstance(value, bool) else value for name, value in options.properties.items()
     }
+    for name in filter(secrets.is_secret_name, parameters):
+        secrets.remember(parameters[name])
     user, password = parameters.pop("user", parts.get("user")), parameters.pop("password", parts.get("password"))
     password = options.password.get_secret_value() if options.password else password
     secrets.remember(password or "")

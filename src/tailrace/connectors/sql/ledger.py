@@ -35,10 +35,12 @@ class Ledger:
         self._syntax = syntax
         self.ids = [replace(home, name=RUNS), replace(home, name=LEDGER)]
         self._runs, self._units = map(session.name, self.ids)
+        self._seen = False
         self._doing = f"keep Tailrace's ledger in {session.location}"
 
     def exists(self) -> bool:
-        return len(self._session.read_tables(self.ids)) == len(self.ids)
+        self._seen = self._seen or len(self._session.read_tables(self.ids)) == len(self.ids)
+        return self._seen
 
     def create(self) -> None:
         for definition in (

@@ -12,7 +12,7 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
-from tailrace.connectors.sql.design import Blueprint, add_foreign_key, with_names
+from tailrace.connectors.sql.design import Blueprint, Design, add_foreign_key, with_names
 from tailrace.connectors.targets import (
     SaveActions,
     fill_names,
@@ -55,6 +55,7 @@ class Planner:
         self._targets = {table.id: sink.target_id(table) for table in request.tables}
         self._writers = Counter(self._targets.values())
         self._existing = sink.existing_tables(list(self._writers))
+        self._designed: set[TableId] = set()
         self._problems: list[Problem] = []
 
     def plan(self) -> list[Destination]:
@@ -134,6 +135,9 @@ class Planner:
         refuse(name_clashes(zip(source.column_names, folded, strict=True), f"columns of {source.id}"))
         design = self._sink.design(Blueprint(wanted, id, key_can_wait, self._targets))
         refuse(design.problems)
+        if id in self._designed:  # Another table of a union brings the indexes and constraints.
+            design = Design(design.table, design.create)
+        self._designed.add(id)
         if wanted is not keyed:
             design.left_out.append("any check, computed column or partitioning, because field_ide renames columns")
         written = [

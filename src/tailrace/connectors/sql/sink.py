@@ -22,7 +22,7 @@ from tailrace.connectors.sql.statements import bind, quoted_parts
 from tailrace.connectors.targets import fill_placeholders
 from tailrace.model.abilities import Written
 from tailrace.model.connectors import SinkRequest
-from tailrace.model.errors import Problem, TailraceError, TransientError, UsageError
+from tailrace.model.errors import LostRows, Problem, TailraceError, TransientError, UsageError
 from tailrace.model.tables import Column, ForeignKey, Table, TableId
 from tailrace.model.work import Destination, Receipt, Run, Unit, WriteMode
 
@@ -173,7 +173,7 @@ class SqlSink(ABC, Generic[S]):
         for table in request.tables:
             statement = bind(self.fill_statement(self.options.query, table), table, self.session.parameter)
             details = {"query": statement.sql, "parameters": statement.columns}
-            unnamed = replace(table, id=TableId("the sink's query"))
+            unnamed = replace(table, id=TableId(f"the sink's query for {table.id.path}"))
             destinations.append(Destination(table.id, unnamed, table.column_names, details=details))
         return destinations
 
@@ -274,10 +274,10 @@ class SqlSink(ABC, Generic[S]):
         id, transactions = TransactionId(run.id, receipt.unit), self.prepared_transactions()
         if transactions and id in transactions.pending():
             transactions.commit(id)
-        if self.ledger.receipt(run, receipt.unit):
+        if self.ledger.exists() and self.ledger.receipt(run, receipt.unit):
             return
         what = f"The prepared transaction {id} in {self.location} was rolled back by someone else, so rows are missing."
-        raise TailraceError(Problem("sink.lost-transaction", what, "Start again: tailrace jobs drop NAME"))
+        raise LostRows(Problem("sink.lost-transaction", what))
 
     def clear(self, run: Run, destination: Destination) -> None:
         with self.session.transaction():

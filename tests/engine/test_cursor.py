@@ -1,0 +1,106 @@
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+import tailrace
+from tests.support import contents, crashing_at, parquet_contents
+
+pytestmark = pytest.mark.usefixtures("spark")
+
+
+@pytest.fixture(params=["postgres", "mysql"])
+def source(request):
+    database = request.getfixturevalue(request.param)()
+    moment = "timestamp(6)" if request.param == "postgres" else "datetime(6)"
+    database.execute(f"CREATE TABLE t (id int PRIMARY KEY, v int, updated_at {moment})")
+    database.execute("INSERT INTO t VALUES (1, 1, '2030-01-01 08:00:00'), (2, 2, '2030-01-01 09:00:00')")
+    return database
+
+
+def test_read_5_a_late_commit_and_a_tie_are_both_delivered_once(source, postgres):
+    target = postgres()
+    with closing(source.connect()) as late, late.cursor() as transaction:
+        transaction.execute("BEGIN")
+        transaction.execute("INSERT INTO t VALUES (3, 3, '2030-01-01 10:00:00')")
+        source.execute("INSERT INTO t VALUES (4, 4, '2030-01-01 10:00:01.000001')")
+        tailrace.sync(source.url, target.url, cursor="updated_at")
+        transaction.execute("COMMIT")
+    source.execute("INSERT INTO t VALUES (5, 5, '2030-01-01 10:00:01.000001'), (6, 6, NULL)")
+    source.execute("UPDATE t SET v = -1, updated_at = '2030-01-01 11:00:00' WHERE id = 1")
+
+    second = tailrace.sync(source.url, target.url, cursor="updated_at")
+
+    assert contents(target, "t") == contents(source, "t")
+    assert second.rows_read == 5
+
+
+def test_read_5_the_cursor_moves_only_after_the_target_commits(source, postgres):
+    target = postgres()
+    tailrace.sync(source.url, target.url, cursor="updated_at")
+    source.execute("INSERT INTO t VALUES (3, 3, '2030-01-02 00:00:00'), (4, 4, '2030-01-03 00:00:00')")
+    target.execute("ALTER TABLE t ADD CONSTRAINT refusing CHECK (id <> 3)")
+    with pytest.raises(tailrace.TailraceError, match="refusing"):
+        tailrace.sync(source.url, target.url, cursor="updated_at")
+    target.execute("ALTER TABLE t DROP CONSTRAINT refusing")
+
+    with crashing_at("after_write"):
+        tailrace.sync(source.url, target.url, cursor="updated_at")
+    tailrace.sync(source.url, target.url, cursor="updated_at")
+
+    assert contents(target, "t") == contents(source, "t")
+    assert tailrace.sync(source.url, target.url, cursor="updated_at").rows_read == 1
+
+
+def test_an_id_that_commits_out_of_order_is_delivered(postgres):
+    source, target = postgres(), postgres()
+    source.execute("CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t SELECT FROM generate_series(1, 20)")
+    with closing(source.connect()) as late, late.cursor() as transaction:
+        transaction.execute("BEGIN; INSERT INTO t DEFAULT VALUES")
+        source.execute("INSERT INTO t DEFAULT VALUES")
+        tailrace.sync(source.url, target.url, cursor="id")
+        transaction.execute("COMMIT")
+
+    tailrace.sync(source.url, target.url, cursor="id")
+
+    assert contents(target, "t") == contents(source, "t")
+
+
+def test_a_plain_copy_can_go_on_by_cursor_and_pick_up_a_new_table(postgres):
+    source, target = postgres(), postgres()
+    source.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    tailrace.sync(source.url, target.url)
+    source.execute("INSERT INTO t VALUES (2); CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (9)")
+
+    tailrace.sync(source.url, target.url, cursor="id")
+
+    assert contents(target, "t") + contents(target, "u") == Counter([(1,), (2,), (9,)])
+
+
+def test_files_cannot_be_upserted_so_appending_must_be_asked_for(source, tmp_path):
+    url = f"{tmp_path}/lake?format=parquet"
+    with pytest.raises(tailrace.TailraceError, match="--cursor-lookback 0"):
+        tailrace.sync(source.url, url, cursor="id")
+
+    for id in (3, 4):
+        tailrace.sync(source.url, url, cursor="id", cursor_lookback=0)
+        source.execute(f"INSERT INTO t VALUES ({id}, 0, NULL)")
+    tailrace.sync(source.url, url, cursor="id", cursor_lookback=0)
+    tailrace.sync(source.url, url, cursor="id", cursor_lookback=0)
+
+    assert parquet_contents(tmp_path / "lake") == contents(source, "t")
+
+
+def test_unusable_cursors_are_all_refused_before_any_write(postgres):
+    source, target = postgres(), postgres()
+    source.execute(
+        "CREATE TABLE absent (id int PRIMARY KEY); CREATE TABLE wordy (id int PRIMARY KEY, at text);"
+        "CREATE TABLE endless (id int PRIMARY KEY, at date); INSERT INTO endless VALUES (1, 'infinity')"
+    )
+
+    with pytest.raises(
+        tailrace.UsageError, match=r"(?s)absent has no column at.*endless\.at is infinity.*wordy\.at is text"
+    ):
+        tailrace.sync(source.url, target.url, cursor="at")
+
+    assert target.query("SELECT FROM pg_tables WHERE schemaname = 'public'") == []
