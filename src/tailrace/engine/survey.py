@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 from typing import cast
 
 from tailrace.engine.flows import Flow, FlowPlan, PipelineState, Splitting
@@ -135,7 +136,8 @@ class Survey:
     def _refuse_overwriting_source(self, edge: Edge, destination: Destination) -> None:
         location = self._stores.sinks[edge.sink].location
         for number, tables in self._tables.items():
-            if self._stores.sources[number].location == location and destination.table.id in tables:
+            read = self._stores.sources[number].location
+            if (read == location and destination.table.id in tables) or _overlap(read, destination.details.get("path")):
                 what = f"{destination.table.id} in {location} is both read and written by this job."
                 raise UsageError(Problem("target.is-source", what, "Choose another target."))
 
@@ -193,6 +195,14 @@ class Survey:
         source, sink = self._stores.sources[flow.edge.source], self._stores.sinks[flow.edge.sink]
         self.routes[flow.number] = choose_route(self._job.env, source, self.table(flow), sink, flow.destination)
         self.notes += flow.destination.notes
+
+
+def _overlap(read: str, written: str | None) -> bool:
+    """Whether two local paths are the same, or one holds the other."""
+    if written is None or not Path(read).is_absolute():
+        return False
+    target = Path(written).resolve()
+    return target.is_relative_to(read) or Path(read).is_relative_to(target)
 
 
 def _columns(table: Table) -> tuple[tuple[str, str], ...]:

@@ -15,6 +15,9 @@ class Problem:
     where: str = ""
     """A place in a job file, such as ``orders.yaml:7``."""
 
+    def __repr__(self) -> str:
+        return f"Problem({self.code!r}, {str(self)!r})"
+
     def __str__(self) -> str:
         head = f"{self.where}  {self.what}" if self.where else self.what
         return redact(f"{head}\n  {self.fix}" if self.fix else head)
