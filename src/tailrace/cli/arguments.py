@@ -4,7 +4,7 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, RawDescription
 from importlib.metadata import version
 from typing import NoReturn
 
-from tailrace.model.secrets import redact
+from tailrace.model.errors import Problem, UsageError
 
 _URLS = """\
 SOURCE and TARGET are URLs:
@@ -16,7 +16,7 @@ SOURCE and TARGET are URLs:
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        super().error(redact(message))
+        raise UsageError(Problem("usage", f"{message}.", f"See: {self.prog} --help"))
 
 
 def _variable(text: str) -> tuple[str, str]:

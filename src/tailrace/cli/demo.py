@@ -10,6 +10,7 @@ from tailrace.cli.output import say, show
 from tailrace.cli.progress import effort, showing_progress
 from tailrace.cli.verifying import describe
 from tailrace.engine.runner import JobRunner
+from tailrace.engine.runs import FINISHED
 from tailrace.jobfile.urls import job_between
 from tailrace.state.metadata import Metadata
 from tailrace.verification.verifier import Verifier
@@ -22,12 +23,12 @@ _SHOP = """
         WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200000) SELECT i FROM n;
     INSERT INTO customers
         SELECT i, 'Customer ' || i, CASE i % 4 WHEN 0 THEN 'Zürich' WHEN 1 THEN '東京' WHEN 2 THEN '' END,
-            date('2020-01-01', '+' || i % 2000 || ' days')
+            date('2020-01-01', '+' || (i % 2000) || ' days')
         FROM numbers WHERE i <= 5000;
     INSERT INTO orders
         SELECT i, i * 7 % 5000 + 1, i * 37 % 100000 / 100.0, datetime('2025-01-01', '+' || i || ' minutes')
         FROM numbers;
-    INSERT INTO page_views SELECT '/product/' || i % 50, nullif(i % 7, 0) FROM numbers WHERE i <= 20000;
+    INSERT INTO page_views SELECT '/product/' || (i % 50), nullif(i % 7, 0) FROM numbers WHERE i <= 20000;
 """
 
 
@@ -43,6 +44,8 @@ def demo(arguments: Namespace) -> int:
         copied = runner.run()
     with closing(Metadata()) as metadata:
         metadata.forget(job.name)
+    if copied.status != FINISHED:
+        raise KeyboardInterrupt
     say(f"Copied {effort(copied)}.\n")
     say(f"$ tailrace verify {source} '{target}'")
     verified = Verifier(job).run()

@@ -11,8 +11,8 @@ from dataclasses import asdict
 from importlib import import_module
 
 from tailrace.cli.arguments import build_parser
-from tailrace.cli.output import NoteHandler, print_json, say
-from tailrace.model import secrets
+from tailrace.cli.masking import hide_from_process_list, masked
+from tailrace.cli.output import NoteHandler, escape_what_the_locale_lacks, print_json, say
 from tailrace.model.errors import Problem, TailraceError, UsageError
 
 FAILED, BAD_USAGE, COULD_NOT_COMPARE, INTERRUPTED = 1, 2, 3, 130
@@ -31,19 +31,22 @@ _MODULES = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    started = time.monotonic()
-    arguments = build_parser().parse_args(argv, Namespace(started=started, progress=None))
+    words = list(sys.argv[1:] if argv is None else argv)
+    shown = masked(words)
     if argv is None:
-        _hide_secrets_from_process_list()
+        hide_from_process_list(shown)
+        escape_what_the_locale_lacks()
+    arguments = Namespace(started=time.monotonic(), progress=None, command=None, json="--json" in words)
     logger, handler = logging.getLogger("tailrace"), NoteHandler()
     logger.addHandler(handler)
     # py4j logs a stack trace whenever the JVM goes away.
     logging.getLogger("py4j").disabled = True
     logging.getLogger().addHandler(logging.NullHandler())
     try:
+        _parse(words, shown, arguments)
         return getattr(import_module(f"tailrace.cli.{_MODULES[arguments.command]}"), arguments.command)(arguments)
     except KeyboardInterrupt:
-        say("Interrupted.")
+        _report(TailraceError(Problem("interrupted", "Interrupted.")), arguments)
         return INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -56,16 +59,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         logger.removeHandler(handler)
 
 
-def _hide_secrets_from_process_list() -> None:
-    shown = []
-    for argument in sys.argv[1:]:
-        name, equals, _ = argument.partition("=")
-        shown.append(
-            f"{name}={secrets.MASK}" if equals and secrets.is_secret_name(name) else secrets.mask_urls(argument)
-        )
-    if shown != sys.argv[1:]:
-        os.environ.setdefault("SPT_NOENV", "1")
-        import_module("setproctitle").setproctitle(" ".join(["tailrace", *shown]))
+def _parse(words: list[str], shown: list[str], arguments: Namespace) -> None:
+    try:
+        vars(arguments).update(vars(build_parser().parse_args(words)))
+    except UsageError as error:
+        failure = error
+    else:
+        return
+    # The parser's messages quote their arguments, so the one to print comes from the masked words.
+    build_parser().parse_args(shown)
+    raise failure
 
 
 def _report(error: Exception, arguments: Namespace) -> int:

@@ -1,5 +1,6 @@
 """Everything that the command prints passes through here, so no secret and no terminal control does."""
 
+import io
 import json
 import logging
 import re
@@ -11,6 +12,11 @@ from tailrace.model.secrets import redact
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _PROSE = {"what", "fix", "notes", "error"}
+
+
+def escape_what_the_locale_lacks() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def printable(text: str) -> str:

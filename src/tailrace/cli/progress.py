@@ -74,7 +74,8 @@ def showing_progress(report: Report) -> Iterator[None]:
         from rich.console import Console
         from rich.live import Live
 
-        with Live(meter, console=Console(stderr=True), transient=True, redirect_stdout=False):
+        with Live(meter, console=Console(stderr=True), transient=True, redirect_stdout=False) as live:
+            live.console.show_cursor()  # A killed process could not bring it back.
             yield
         return
     ended = threading.Event()

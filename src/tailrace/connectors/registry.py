@@ -10,7 +10,7 @@ from tailrace.model.errors import Problem, UsageError
 
 _BY_NAME = "tailrace.connectors"
 _BY_SCHEME = "tailrace.schemes"
-_SCHEME = re.compile(r"(jdbc|sqlite|file):|([a-z][a-z0-9]+)(?:\+\w+)?://", re.IGNORECASE)
+_SCHEME = re.compile(r"([a-z][a-z0-9]+)(?:\+\w+)?:(//)?", re.IGNORECASE)
 
 
 def connector_names() -> list[str]:
@@ -20,7 +20,10 @@ def connector_names() -> list[str]:
 def connector_named(name: str) -> Connector:
     point = _entry_points(_BY_NAME).get(name.lower())
     if point is None:
-        nearest = difflib.get_close_matches(name, connector_names(), n=1)
+        nearest = [
+            _entry_points(_BY_NAME)[key].name
+            for key in difflib.get_close_matches(name.lower(), _entry_points(_BY_NAME))
+        ]
         hint = f"Did you mean {nearest[0]}?" if nearest else f"The connectors are {', '.join(connector_names())}."
         raise UsageError(Problem("connector.unknown", f"There is no connector named {name}.", hint))
     return _load(point)
@@ -28,9 +31,9 @@ def connector_named(name: str) -> Connector:
 
 def connector_for_url(url: str) -> Connector:
     """Text without a scheme is a local path."""
-    match = _SCHEME.match(url)
-    scheme = (match[1] or match[2]).lower() if match else "file"
-    points = _entry_points(_BY_SCHEME)
+    match, points = _SCHEME.match(url), _entry_points(_BY_SCHEME)
+    # A known scheme counts without its slashes too, or a mistyped URL would name a folder, password and all.
+    scheme = match[1].lower() if match and (match[2] or match[1].lower() in points) else "file"
     if scheme not in points:
         hint = f"The schemes are {', '.join(sorted(points))}."
         raise UsageError(Problem("connector.unknown-scheme", f"No connector handles {scheme}:// URLs.", hint))
@@ -44,7 +47,10 @@ def _entry_points(group: str) -> dict[str, EntryPoint]:
 
 def _load(point: EntryPoint) -> Connector:
     try:
-        return point.load()
+        connector = point.load()
+        if not isinstance(connector, Connector):
+            raise TypeError(f"{point.value} is not a Connector")
+        return connector
     except Exception as error:
         package = point.dist.name if point.dist else point.module
         what = f"The connector {point.name} failed to load: {error}"

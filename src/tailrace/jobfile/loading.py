@@ -19,6 +19,7 @@ from tailrace.model.errors import Problem, UsageError, refuse
 from tailrace.model.options import Names, Options
 
 _SECTIONS = ("env", "source", "transform", "sink")
+_MISPLACED = {"source": ("plugin_input",), "sink": ("plugin_output", "parallelism")}
 _NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 
 
@@ -77,13 +78,13 @@ def load_job(
             [*validator.problems, *(each for each in validator.warnings if each.code == "option.unknown")], UsageError
         )
     assert env is not None
-    recipe = {"file": str(path.resolve()), "variables": variables.public()}
+    identity = {"file": str(path.resolve()), "variables": variables.public()}
     return Job(
-        job_name(name, path.stem, recipe),
+        job_name(name, path.stem, identity),
         env,
         tuple(sources),
         tuple(sinks),
-        recipe,
+        {**identity, "folder": str(Path.cwd())},
         warnings=tuple(map(str, validator.warnings)),
     )
 
@@ -120,6 +121,11 @@ def _blocks(document: Section, role: Role, validator: Validator) -> Iterator[tup
         own |= {name: block.pop(name) for name in wiring_names if name in block}
         if (wiring := validator.validate(Wiring, own, role)) is None:
             continue
+        validator.warnings += [
+            Problem("option.needless", f"{role}.{name} has no effect on a {role}.", where=own.place(name))
+            for name in _MISPLACED[role]
+            if getattr(wiring, name)
+        ]
         try:
             connector = _connector(block, wiring, role)
             options = validator.validate(connector.options_for(role), block, role)

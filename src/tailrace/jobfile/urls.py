@@ -13,7 +13,7 @@ from tailrace.jobfile.validation import Validator
 from tailrace.jobfile.variables import Variables
 from tailrace.model import secrets
 from tailrace.model.connectors import Connector, Role
-from tailrace.model.errors import UsageError, refuse
+from tailrace.model.errors import Problem, UsageError, refuse
 from tailrace.model.options import DataSaveMode
 
 
@@ -25,14 +25,14 @@ def job_between(
     name: str | None = None,
     replace: bool = False,
     settings: Mapping[str, Any] | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> Job:
     """`settings` are the options of ``env``."""
-    validator, variables = Validator(), Variables({})
-    urls = [variables.fill_url(url) for url in (source, target)]
-    refuse(variables.problems, UsageError)
+    validator, filler = Validator(), Variables(variables or {})
+    urls = [filler.fill_url(url) for url in (source, target)]
+    refuse(filler.problems, UsageError)
 
     def block(url: str, role: Role, **defaults: Any) -> tuple[Connector, Any]:
-        secrets.remember_url(url)
         connector = connector_for_url(url)
         options = {**defaults, **connector.options_from_url(url, role)}
         return connector, validator.validate(connector.options_for(role), options, role)
@@ -81,7 +81,10 @@ def job_to_verify(
 ) -> Job:
     """From two URLs, or with no target from a job file."""
     if target is not None:
-        return job_between(source, target, tables=tables, settings=settings)
+        given = {name: str(value) for name, value in variables.items()}
+        return job_between(source, target, tables=tables, settings=settings, variables=given)
+    if "://" in source:
+        raise UsageError(Problem("verify.usage", "There is no target to compare.", "Give two URLs, or one job file."))
     job = load_job(Path(source), variables, settings=settings)
     narrowed = {"tables": tuple(_globs(tables))} if tables else {}
     sources = (with_fields(block, options=block.options.model_copy(update=narrowed)) for block in job.sources)

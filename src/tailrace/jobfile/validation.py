@@ -1,6 +1,7 @@
 """Checks one block's options, and words each finding with its line."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
@@ -8,7 +9,7 @@ from pydantic import AliasChoices, ValidationError
 
 from tailrace.jobfile.document import Section
 from tailrace.model.errors import Problem
-from tailrace.model.options import Options
+from tailrace.model.options import Choice, Options
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -34,37 +35,41 @@ class Validator:
             return model.model_validate(self._known(model, given, label))
         except ValidationError as invalid:
             for error in invalid.errors():
-                path = ".".join(map(str, error["loc"]))
-                message = "is required" if error["type"] == "missing" else error["msg"].removeprefix("Value error, ")
-                what = (
-                    f"{label}.{path} {message}."
-                    if error["type"] == "missing"
-                    else f"{'.'.join(filter(None, (label, path)))}: {message}."
-                )
-                self.problems.append(Problem("option.invalid", what, where=_place(given, error["loc"])))
+                spelling, where = _as_written(model, given, error["loc"])
+                name, message = ".".join((label, *spelling)), error["msg"].removeprefix("Value error, ")
+                what = f"{name} is required." if error["type"] == "missing" else f"{name}: {message}."
+                self.problems.append(Problem("option.invalid", what, where=where))
         return None
 
     def _known(self, model: type[Options], given: Mapping[str, Any], label: str) -> dict[str, Any]:
-        names, known = option_names(model), {}
+        names = option_names(model)
+        known: dict[str, Any] = {}
         for name, value, where in _flattened(given, {*names, *model.needless, *model.unsupported}):
-            if value is None:
-                continue
             if name in names:
-                known[names[name]] = self._nested(model.model_fields[names[name]].annotation, value, f"{label}.{name}")
+                field = names[name]
+                value = self._nested(model.model_fields[field].annotation, value, f"{label}.{name}")
+                if value is not None and known.setdefault(field, value) != value:
+                    what = f"{label}.{name} is also set under another spelling, to another value."
+                    self.problems.append(Problem("option.twice", what, "Keep one of them.", where))
             elif name in model.needless:
                 what = f"{label}.{name} has no effect: {model.needless[name]}."
                 self.warnings.append(Problem("option.needless", what, where=where))
             elif name not in model.unsupported:
+                # Without a space after its colon, a value is part of the name, and it may be a password.
+                name = re.sub(r"(?s)([:=\s]).+", r"\1...", name)
                 nearest = difflib.get_close_matches(name, list(names), n=1, cutoff=0)
                 what = f"{label}.{name} is not an option, so it is ignored."
                 self.warnings.append(Problem("option.unknown", what, f"Did you mean {nearest[0]}?", where))
-            elif str(value).lower() != str(model.unsupported[name]).lower():
+            elif value is not None and str(value).lower() != str(model.unsupported[name]).lower():
                 self.problems.append(
                     Problem("option.unsupported", f"{label}.{name} is not supported.", "Remove it.", where)
                 )
         return known
 
     def _nested(self, annotation: Any, value: Any, label: str) -> Any:
+        if value is None and isinstance(annotation, type) and issubclass(annotation, Choice):
+            # In ``unfit_values: null``, the word is one of the choices.
+            return next((choice for choice in annotation if choice == "null"), None)
         inner = next(
             (part for part in get_args(annotation) if isinstance(part, type) and issubclass(part, Options)), None
         )
@@ -81,6 +86,15 @@ def _flattened(given: Mapping[str, Any], names: set[str], prefix: str = "") -> I
             yield from _flattened(value, names, f"{name}.")
         else:
             yield name, value, _place(given, (key,))
+
+
+def _as_written(model: type[Options], given: Mapping[str, Any], path: tuple[int | str, ...]) -> tuple[list[str], str]:
+    """A field's path in the job's own spelling, and its place."""
+    names, steps = option_names(model), list(map(str, path))
+    for name, value, where in _flattened(given, set(names)):
+        if path and names.get(name) == path[0]:
+            return [name, *steps[1:]], (path[1:] and _place(value, path[1:])) or where
+    return steps, _place(given, ())
 
 
 def _place(given: Any, path: tuple[int | str, ...]) -> str:

@@ -8,7 +8,7 @@ MASK = "******"
 ACCOUNT = r"(?P<user>[^:/?]*)(?::(?P<password>(?:(?!/[^/@]*\?\w+=).)*))?@"
 """It ends at the last "@" before a query, since people paste passwords without escaping "@", "/", "#" or a space."""
 
-_URL_ACCOUNT = re.compile(rf"^(?:[\w+]+:)+/+{ACCOUNT}", re.DOTALL)
+_URL_ACCOUNT = re.compile(rf"^(?:[\w+]+:)+//?(?!/){ACCOUNT}", re.DOTALL)
 _PARAMETER = r"(?i)(?P<name>(?P<lead>{})\w*(?:password|passwd|pwd|secret|token)\w*=)(?P<password>{}+)"
 _URL_PARAMETER = re.compile(_PARAMETER.format(r"^|[?&; ]", "[^&]"))
 # In prose, a URL ends at the first space, and "user:password@" is an example.

@@ -74,7 +74,9 @@ def start_session(master: str | None = None, cores: int | None = None) -> SparkS
         except TailraceError:
             raise
         except Exception as error:
-            raise _why_not_started(error) from None
+            cause = first_cause(error)
+        require_java()
+        raise TailraceError(Problem("spark.start", f"Spark did not start: {cause}", f"Its log is {log_path()}."))
 
 
 def _launch_jvm(conf: object, local: bool) -> object:
@@ -83,7 +85,7 @@ def _launch_jvm(conf: object, local: bool) -> object:
 
     if SparkContext._gateway is not None:
         return SparkContext._gateway
-    require_java()
+    _find_java()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if local:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
@@ -97,14 +99,23 @@ def _launch_jvm(conf: object, local: bool) -> object:
 
 
 def require_java() -> None:
-    if _java() is None:
-        java_home = os.environ.get("JAVA_HOME")
-        raise _needs_java(f"Java was not found in JAVA_HOME ({java_home})" if java_home else "Java was not found")
+    """This starts a JVM, so a run asks only once Spark has failed to start."""
+    java = _find_java()
+    try:
+        answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
+    except OSError:
+        answer = ""
+    major = re.search(r'version "(?:1\.)?(\d+)', answer)
+    if major is None or int(major[1]) < _OLDEST_JAVA:
+        raise _needs_java(f"{java} is Java {major[1]}" if major else f"{java} does not run")
 
 
-def _java() -> str | None:
+def _find_java() -> str:
     java_home = os.environ.get("JAVA_HOME")
-    return shutil.which(Path(java_home, "bin", "java") if java_home else "java")
+    java = shutil.which(Path(java_home, "bin", "java") if java_home else "java")
+    if java is None:
+        raise _needs_java(f"Java was not found in JAVA_HOME ({java_home})" if java_home else "Java was not found")
+    return str(java)
 
 
 def _needs_java(finding: str) -> TailraceError:
@@ -112,16 +123,6 @@ def _needs_java(finding: str) -> TailraceError:
         "Install it (apt-get install openjdk-17-jre-headless, or brew install openjdk@17) and set JAVA_HOME if need be."
     )
     return TailraceError(Problem("spark.java", f"{finding}, and Spark needs Java {_OLDEST_JAVA} or later.", fix))
-
-
-def _why_not_started(error: Exception) -> TailraceError:
-    answer = subprocess.run([_java() or "java", "-version"], capture_output=True, text=True, check=False)
-    major = re.search(r'version "(?:1\.)?(\d+)', answer.stderr)
-    if major is None or int(major[1]) < _OLDEST_JAVA:
-        return _needs_java(f"{_java()} is Java {major[1]}" if major else f"{_java()} does not run")
-    return TailraceError(
-        Problem("spark.start", f"Spark did not start: {first_cause(error)}", f"Its log is {log_path()}.")
-    )
 
 
 class SparkStarter:

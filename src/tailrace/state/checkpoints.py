@@ -1,7 +1,8 @@
 """A pipeline's checkpoints: a mapping of JSON values, saved as a chain of immutable files. Format 1.
 
-``checkpoints/{job}/{pipeline}/{number}.checkpoint`` has two lines. The first holds the format and the SHA-256 of the
-second. The second holds the number of the full checkpoint that starts the chain, and what changed; null removes a key.
+``checkpoints/{job}/{pipeline}/{number}.checkpoint`` has two lines. The first holds the format and the SHA-256 of
+the file's own ``{job}/{pipeline}/{number}``, a newline and the second line. The second holds the number of the full
+checkpoint that starts the chain, and what changed; null removes a key.
 A checkpoint counts once the metadata database points at it.
 """
 
@@ -26,18 +27,32 @@ class Checkpoints:
         self._job = job
         self._pipeline = pipeline
         self._folder = metadata.checkpoint_folder(job) / str(pipeline)
-        self._number = metadata.latest_checkpoints(job).get(pipeline, 0)
-        self._base = self._read(self._number)["base"] if self._number else 1
-        self.values: dict[str, Any] = {}
-        for number in range(self._base, self._number + 1):
-            self.values = _applied(self.values, self._read(number)["changes"])
+        # A running job may compact the chain while another process reads it.
+        while True:
+            self._number = self._latest()
+            try:
+                self._base, self.values = self._read_chain()
+                return
+            except TailraceError:
+                if self._latest() == self._number:
+                    raise
+
+    def _latest(self) -> int:
+        return self._metadata.latest_checkpoints(self._job).get(self._pipeline, 0)
+
+    def _read_chain(self) -> tuple[int, dict[str, Any]]:
+        base = self._read(self._number)["base"] if self._number else 1
+        values: dict[str, Any] = {}
+        for number in range(base, self._number + 1):
+            _applied(values, self._read(number)["changes"])
+        return base, values
 
     def save(self, changes: Mapping[str, Any], *, afresh: bool = False) -> None:
         """With `afresh`, the changes replace everything."""
         number, values = self._number + 1, _applied({} if afresh else dict(self.values), changes)
         base = number if afresh or number - self._base >= _LONGEST_CHAIN else self._base
         body = json.dumps({"base": base, "changes": values if base == number else changes}).encode()
-        head = json.dumps({"format": FORMAT, "sha256": hashlib.sha256(body).hexdigest()}).encode()
+        head = json.dumps({"format": FORMAT, "sha256": self._digest(number, body)}).encode()
         with using_state(self._metadata.folder):
             self._folder.mkdir(parents=True, exist_ok=True)
             _write_durably(self._path(number), head + b"\n" + body)
@@ -49,6 +64,10 @@ class Checkpoints:
     def _path(self, number: int) -> Path:
         return self._folder / f"{number}.checkpoint"
 
+    def _digest(self, number: int, body: bytes) -> str:
+        """It covers the file's place, so that a sound checkpoint restored to the wrong one is not believed."""
+        return hashlib.sha256(f"{self._job}/{self._pipeline}/{number}\n".encode() + body).hexdigest()
+
     def _read(self, number: int) -> dict[str, Any]:
         path = self._path(number)
         try:
@@ -56,7 +75,7 @@ class Checkpoints:
             head = json.loads(first)
             if head["format"] > FORMAT:
                 raise newer_format(path, head["format"])
-            if head["sha256"] == hashlib.sha256(body).hexdigest():
+            if head["sha256"] == self._digest(number, body):
                 return json.loads(body)
         except (OSError, ValueError, LookupError, TypeError):
             pass

@@ -10,6 +10,8 @@ from platformdirs import user_data_path
 
 from tailrace.model.errors import Problem, TailraceError
 
+METADATA_FILE = "metadata.db"
+
 
 def home() -> Path:
     return Path(os.environ.get("TAILRACE_HOME") or user_data_path("tailrace")).expanduser().absolute()
@@ -20,6 +22,9 @@ def using_state(folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, DatabaseError) as error:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            fix = "Restore it, or move it away, which forgets every job."
+            raise TailraceError(Problem("state.damaged", f"{folder / METADATA_FILE} is damaged.", fix)) from None
         what = f"Could not use Tailrace's state in {folder}: {getattr(error, 'strerror', None) or error}."
         fix = "Make sure that the folder (TAILRACE_HOME) can be written and has space, then run the same command again."
         raise TailraceError(Problem("state.unusable", what, fix)) from None

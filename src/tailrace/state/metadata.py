@@ -15,7 +15,7 @@ from typing import Any
 
 from tailrace.model.errors import Problem, UsageError
 from tailrace.model.tables import Json
-from tailrace.state.home import home, newer_format, using_state
+from tailrace.state.home import METADATA_FILE, home, newer_format, using_state
 
 FORMAT = 1
 _RUNS_KEPT = 100
@@ -52,13 +52,16 @@ class RunRecord:
 
 
 class Metadata:
-    def __init__(self) -> None:
+    def __init__(self, *, create: bool = True) -> None:
+        """Without `create`, absent state reads as empty and stays absent."""
         self.folder = home()
         self._mutex = threading.Lock()
         with using_state(self.folder):
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path = self.folder / "metadata.db"
-            self._connection = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+            path = self.folder / METADATA_FILE
+            if create:
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            place = path if create or path.exists() else ":memory:"
+            self._connection = sqlite3.connect(place, timeout=60, isolation_level=None, check_same_thread=False)
             ((version,),) = self._run("PRAGMA user_version")
             if version > FORMAT:
                 raise newer_format(path, version)
@@ -93,7 +96,7 @@ class Metadata:
             if not path.exists():
                 return False
             with path.open() as lock:
-                return not _try_lock(lock)
+                return not _try_lock(lock, fcntl.LOCK_SH)
 
     def job_names(self) -> list[str]:
         return [name for (name,) in self._run("SELECT name FROM jobs ORDER BY name")]
@@ -155,9 +158,9 @@ class Metadata:
         shutil.rmtree(self.checkpoint_folder(job), ignore_errors=True)
 
 
-def _try_lock(file: Any) -> bool:
+def _try_lock(file: Any, kind: int = fcntl.LOCK_EX) -> bool:
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
