@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from devtools.servers import start_mariadb
 from tailrace.model.errors import TailraceError
 from tailrace.model.tables import Column, Table, TableId
 from tailrace.model.types import TEXT
@@ -172,6 +173,25 @@ def test_out_3_impossible_names_are_refused_before_any_write(mysql, table, colum
     with pytest.raises(TailraceError, match=message):
         load_rows(sink(target), Table(TableId(table), tuple(Column(name, TEXT) for name in columns)), [])
     assert target.query("SHOW TABLES") == []
+
+
+def test_out_3_tables_that_differ_in_case(either):
+    script = "CREATE TABLE t (a int); CREATE TABLE T (b text); INSERT INTO t VALUES (1); INSERT INTO T VALUES ('x')"
+    origin, target = holding(either, script), either()
+    copy(origin, target)
+    assert (rows(target, "t"), rows(target, "T")) == (rows(origin, "t"), rows(origin, "T"))
+
+
+def test_out_3_a_server_that_folds_table_names(mariadb):
+    origin = holding(mariadb, "CREATE TABLE Mixed (id int PRIMARY KEY); INSERT INTO Mixed VALUES (1)")
+    with start_mariadb(settings={"lower_case_table_names": 1}) as server:
+        target = server.create_database("Target")
+        for _ in range(2):
+            copy(origin, target)
+        assert rows(target, "mixed") == rows(origin, "Mixed")
+        origin.execute("CREATE TABLE MIXED (id int)")
+        with pytest.raises(TailraceError, match="MIXED and Mixed would share a name"):
+            copy(origin, target)
 
 
 def test_the_database_option_creates_databases(either):

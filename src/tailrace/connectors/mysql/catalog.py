@@ -79,7 +79,9 @@ def read_tables(session: MySqlSession, ids: Sequence[TableId]) -> dict[TableId, 
 
 def _read_database(session: MySqlSession, database: str, ids: list[TableId]) -> Iterable[Table]:
     server = session.server
-    scope = {"database": literal(database), "names": literals(id.name for id in ids)}
+    # MariaDB would reduce IN ('T', 't') to a look-up of one file. The empty name prevents that.
+    names = [id.name for id in ids] + [""] * (len(ids) > 1)
+    scope = {"database": literal(database), "names": literals(names)}
 
     def by_table(query: str) -> defaultdict[str, list[Row]]:
         found = defaultdict(list)
