@@ -78,6 +78,7 @@ def test_secret_properties_are_masked():
         "postgresql:/me:a xyzzy@{}/postgres",
         "postgresql://{}/postgres?user=me&password=xyzzy&unknown=1",
         "host={} password=xyzzy",
+        "me:xyzzy@{}/postgres",
     ],
 )
 def test_no_exception_holds_a_password(postgres_server, spark, tmp_path, tailrace_home, form):

@@ -55,6 +55,8 @@ class _Meter:
         from rich.table import Table
         from rich.text import Text
 
+        if not self.tables:
+            return Text(self.summary())
         bars, (done, expected) = Table.grid(padding=(0, 2)), self.totals()
         bars.add_row(
             Text("all", "bold"), ProgressBar(expected or None, done, width=30), f"{done / (expected or 1):4.0%}", ""

@@ -11,6 +11,7 @@ from tailrace.model.errors import Problem, UsageError
 _BY_NAME = "tailrace.connectors"
 _BY_SCHEME = "tailrace.schemes"
 _SCHEME = re.compile(r"([a-z][a-z0-9]+)(?:\+\w+)?:(//)?", re.IGNORECASE)
+_LOGIN = re.compile(r"^(?!file:)[\w@-]+:.*@|^\w+=.*\b(password|pwd)=", re.IGNORECASE)
 
 
 def connector_names() -> list[str]:
@@ -34,6 +35,9 @@ def connector_for_url(url: str) -> Connector:
     match, points = _SCHEME.match(url), _entry_points(_BY_SCHEME)
     # A known scheme counts without its slashes too, or a mistyped URL would name a folder, password and all.
     scheme = match[1].lower() if match and (match[2] or match[1].lower() in points) else "file"
+    if scheme == "file" and _LOGIN.search(url):
+        fix = "Write a database as scheme://user:password@host:port/database, or begin a path with ./"
+        raise UsageError(Problem("connector.no-scheme", "This looks like a login, but it has no scheme.", fix))
     if scheme not in points:
         hint = f"The schemes are {', '.join(sorted(points))}."
         raise UsageError(Problem("connector.unknown-scheme", f"No connector handles {scheme}:// URLs.", hint))

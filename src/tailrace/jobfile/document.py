@@ -93,7 +93,7 @@ class _Composer(yaml.SafeLoader):
         self._file = file
         self._nodes = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         where = f"{self._file}:{event.start_mark.line + 1}"
         self._nodes += 1
