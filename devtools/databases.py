@@ -157,6 +157,7 @@ class MySQLDatabase(Database):
             charset="utf8mb4",
             autocommit=True,
             client_flag=client_flag,
+            ssl_disabled=True,  # On loopback, TLS would only add the time to load certificates.
         )
 
     def execute(self, script: str, params: Params = None) -> None:

@@ -101,7 +101,8 @@ def postgres_definitions(database):
         FROM tables JOIN pg_constraint k ON conrelid = tables.oid
         UNION ALL SELECT name, pg_get_indexdef(indexrelid) FROM tables JOIN pg_index ON indrelid = tables.oid
         UNION ALL SELECT name, concat(pg_get_partkeydef(oid), pg_get_expr(relpartbound, oid)) FROM tables
-        UNION ALL SELECT sequencename, concat_ws(' ', data_type, start_value, increment_by, last_value) FROM pg_sequences
+        UNION ALL SELECT sequencename, concat_ws(' ', data_type, start_value, increment_by, last_value)
+        FROM pg_sequences
         """
     )
     return set(rows)

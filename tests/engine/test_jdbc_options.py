@@ -79,7 +79,7 @@ def test_without_upserts_a_duplicate_key_fails_and_changes_nothing(source, new_d
     target = new_database()
     target.execute("CREATE TABLE tags (id int PRIMARY KEY, v int); INSERT INTO tags VALUES (2, -2)")
 
-    with pytest.raises(tailrace.TailraceError, match="duplicate key|the same key"):
+    with pytest.raises(tailrace.TailraceError, match=r"duplicate key|the same key"):
         tailrace.run(
             job_file(tmp_path, jdbc(source, table_path=path(source, "tags")), jdbc(target, enable_upsert=False))
         )

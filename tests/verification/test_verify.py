@@ -152,9 +152,8 @@ def test_equal_values_in_other_types_are_equal_and_rounded_ones_are_not(postgres
     source, target = postgres(), postgres()
     source.execute("CREATE TABLE t (id int PRIMARY KEY, n numeric, j json, c varchar(5), f bool, at timestamp)")
     target.execute("CREATE TABLE t (id bigint, n numeric(9,3), j jsonb, c char(5), f int, at timestamptz(0))")
-    values = (
-        """(1, 1.10, '{"b":1e2, "a":[]}', 'x', %s, '2030-01-01'), (2, 0.0004, '1', 'y', %s, '2030-01-01 0:0:0.4')"""
-    )
+    values = """(1, 1.10, '{"b":1e2, "a":[]}', 'x', %s, '2030-01-01'),
+        (2, 0.0004, '1', 'y', %s, '2030-01-01 0:0:0.4')"""
     source.execute(f"INSERT INTO t VALUES {values}", [True, True])
     target.execute(f"SET TimeZone = UTC; INSERT INTO t VALUES {values}", [1, 7])
 

@@ -34,6 +34,7 @@ class Extra(StrEnum):
     LONG_TIME = "a time that is negative or longer than a day"
     NANOSECONDS = "a time finer than a microsecond"
     NUL = "a NUL character"
+    PADDING = "trailing spaces that fill the column's length"
     SHAPED_ARRAY = "an array with several dimensions or its own bounds"
 
 

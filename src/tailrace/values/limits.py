@@ -134,4 +134,7 @@ def _strings(array: pa.Array, type: DataType, source: DataType) -> Iterator[Misf
     if type.padded and binary:
         yield pc.not_equal(pc.binary_length(array), type.length), "a shorter value, which would be padded"
     elif type.padded and not source.padded:
-        yield pc.ends_with(array, " "), "trailing spaces, which would be lost"
+        lost = pc.ends_with(array, " ")
+        if Extra.PADDING in type.extras:
+            lost = pc.and_(lost, pc.less(pc.utf8_length(array), type.length))
+        yield lost, "trailing spaces, which would be lost"

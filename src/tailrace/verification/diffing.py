@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from tailrace.verification.hashing import Hashes
@@ -18,8 +19,9 @@ class Diff:
     counts: dict[str, int]
     shown: tuple[RowDifference, ...]
     keys_to_write: Hashes
-    keys_to_delete: pa.Table | None
-    """The target's own text of each key that it should not have, or has too often."""
+    extra_keys: pa.Table | None
+    """Fingerprints, with the target's own text of each key."""
+    doubled_keys: pa.Table | None
 
 
 class _Rows:
@@ -69,12 +71,15 @@ def diff(source: Sequence[pa.RecordBatch], target: Sequence[pa.RecordBatch], nam
                 )
                 yield RowDifference(kind, key, changed, int(amounts[place]))  # type: ignore[arg-type]
 
-    unwanted = kinds["extra"] | kinds["doubled"]
+    def targets(mask: npt.NDArray[np.bool_]) -> pa.Table | None:
+        return theirs.table.take(their_rows[mask]) if theirs.table and mask.any() else None
+
     return Diff(
         {kind: int(amounts[mask].sum()) for kind, mask in kinds.items() if mask.any()},
         tuple(sorted(described(), key=_natural_order)[:SHOWN]),
         keys[kinds["missing"] | kinds["doubled"] | kinds["changed"]],
-        theirs.table.take(their_rows[unwanted]) if theirs.table and unwanted.any() else None,
+        targets(kinds["extra"]),
+        targets(kinds["doubled"]),
     )
 
 

@@ -25,7 +25,9 @@ from tailrace.spark.jobs import SparkJobs
 from tailrace.spark.tasks import as_tailrace_error
 from tailrace.values import Fitter, from_text
 from tailrace.verification.comparing import Comparison
+from tailrace.verification.diffing import Diff
 from tailrace.verification.hashing import Hashes
+from tailrace.verification.pairs import Pair
 from tailrace.verification.scans import Scan
 
 
@@ -41,12 +43,12 @@ class Repairer:
         steps: list[Callable[[], None]] = []
         recopied: dict[Edge, list[Table]] = {}
         for comparison in comparisons:
-            pair = comparison.pair
+            pair, diff = comparison.pair, comparison.diff
             if len(pair.sources) > 1 or pair.missing_columns:
                 reason = "it lacks a column" if pair.missing_columns else "several tables fill it"
                 self.notes.append(f"The target of {pair.id} was not repaired, because {reason}.")
-            elif pair.target and pair.key and isinstance(self._stores.sinks[pair.edge.sink], Repairable):
-                steps.append(partial(self._change_rows, comparison))
+            elif diff and pair.key and isinstance(self._stores.sinks[pair.edge.sink], Repairable):
+                steps += [partial(self._delete, pair, diff.extra_keys), partial(self._write, comparison, diff)]
             else:
                 recopied.setdefault(pair.edge, []).append(pair.sources[0].whole)
         steps += [partial(self._copy_again, edge, tables) for edge, tables in recopied.items()]
@@ -58,31 +60,29 @@ class Repairer:
                 return
             steps = [step for step, _ in failed]
 
-    def _change_rows(self, comparison: Comparison) -> None:
-        pair, diff = comparison.pair, comparison.diff
-        assert pair.target is not None and diff is not None
-        sink, target = self._stores.sinks[pair.edge.sink], pair.target.table
-        key = [target.columns[place].name for place in pair.key]
-        refusal = None
-        if diff.keys_to_delete:
-            columns = [
-                from_text(diff.keys_to_delete[f"k{place}"].combine_chunks(), target.columns[place].type)
-                for place in pair.key
-            ]
-            keys = pa.RecordBatch.from_arrays(columns, names=key)
-            refusal = _failure_of(lambda: cast(Repairable, sink).delete_rows(target, key, [keys]))
-        if len(diff.keys_to_write) or not comparison.complete:
-            ends = pickle.dumps((comparison.source_scans[0][0], sink, self._job.sinks[pair.edge.sink].options))
-            scans = [scan for _, scan in comparison.source_scans]
-            only = diff.keys_to_write if comparison.complete else None
-            written = self._jobs.run_one(
-                partial(_upsert, ends, scans, target, key, comparison.disagreeing, only), f"the repair of {pair.id}"
-            )
-            if isinstance(written, TailraceError):
-                raise written
-            self.rows_written += written
-        if refusal:
-            raise refusal
+    def _delete(self, pair: Pair, fingerprints: pa.Table | None) -> None:
+        if pair.target and fingerprints:
+            target = pair.target.table
+            columns = [target.columns[place] for place in pair.key]
+            texts = [fingerprints[f"k{place}"].combine_chunks() for place in pair.key]
+            keys = {column.name: from_text(text, column.type) for column, text in zip(columns, texts, strict=True)}
+            sink = cast(Repairable, self._stores.sinks[pair.edge.sink])
+            sink.delete_rows(target, list(keys), [pa.RecordBatch.from_pydict(keys)])
+
+    def _write(self, comparison: Comparison, diff: Diff) -> None:
+        pair = comparison.pair
+        self._delete(pair, diff.doubled_keys)
+        if pair.target is None or (comparison.complete and not len(diff.keys_to_write)):
+            return
+        number, target = pair.edge.sink, pair.target.table
+        ends = pickle.dumps((pair.sources[0].reader, self._stores.sinks[number], self._job.sinks[number].options))
+        scans = [scan for _, scan in comparison.source_scans]
+        only = diff.keys_to_write if comparison.complete else None
+        task = partial(_upsert, ends, scans, target, comparison.disagreeing, only)
+        written = self._jobs.run_one(task, f"the repair of {pair.id}")
+        if isinstance(written, TailraceError):
+            raise written
+        self.rows_written += written
 
     def _copy_again(self, edge: Edge, tables: Sequence[Table]) -> None:
         job, source, sink = self._job, self._job.sources[edge.source], self._job.sinks[edge.sink]
@@ -111,7 +111,7 @@ def _failure_of(step: Callable[[], None]) -> TailraceError | None:
 
 
 def _upsert(
-    ends: bytes, scans: Sequence[Scan], target: Table, key: list[str], buckets: Hashes, only: Hashes | None
+    ends: bytes, scans: Sequence[Scan], target: Table, buckets: Hashes, only: Hashes | None
 ) -> int | TailraceError:
     """Runs in a task. Writes the source's rows in the buckets, or just those with `only` these keys."""
     source, sink, options = pickle.loads(ends)
@@ -128,7 +128,7 @@ def _upsert(
 
     with closing(source), closing(sink):
         try:
-            sink.upsert_rows(target, key, batches())
+            sink.upsert_rows(target, [target.columns[place].name for place in scans[0].key], batches())
         except Exception as error:
             return as_tailrace_error(error, f"repair {table.id}")
     return rows

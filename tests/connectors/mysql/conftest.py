@@ -1,16 +1,6 @@
-import functools
-import ssl
 import uuid
 
 import pytest
-
-_shared_context = functools.cache(ssl.create_default_context)
-
-
-@pytest.fixture(autouse=True)
-def _quick_direct_connections(monkeypatch):
-    """PyMySQL loads the system's certificates for each direct query, which would be half of these tests' time."""
-    monkeypatch.setattr(ssl, "create_default_context", _shared_context)
 
 
 @pytest.fixture(params=["mysql", "mariadb"])

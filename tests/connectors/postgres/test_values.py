@@ -40,7 +40,8 @@ def pair(postgres):
 def test_generated_values_survive_decoding_and_binary_encoding(pair, copy, rows):
     source, target = pair
     source.execute(
-        "CREATE TABLE IF NOT EXISTS t (a text, b numeric(16,5), c float8, d timestamp, e date, f time, g bytea, h bool);"
+        "CREATE TABLE IF NOT EXISTS t "
+        "(a text, b numeric(16,5), c float8, d timestamp, e date, f time, g bytea, h bool);"
         f"TRUNCATE t; INSERT INTO t VALUES {', '.join(['%s'] * len(rows))}",
         rows,
     )

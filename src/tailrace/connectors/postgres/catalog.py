@@ -8,6 +8,8 @@ from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from tailrace.connectors.postgres import queries
 from tailrace.connectors.postgres.dependencies import Dependencies
 from tailrace.connectors.postgres.types import logical_type
@@ -86,6 +88,12 @@ def read_tables(session: Session, ids: Sequence[TableId]) -> dict[TableId, Table
     return {table.id: table for table in found}
 
 
+def partition_tables(table: Table) -> list[Table]:
+    """Parents first. They list no columns, and only the indexes and keys that they do not have from their parent."""
+    partitions = table.details.get("partitions")
+    return TypeAdapter(list[Table]).validate_python(partitions) if partitions else []
+
+
 class _Reader:
     def __init__(self, session: Session, relations: Sequence[Row]) -> None:
         oids = oid_array(row[0] for row in relations)
@@ -134,16 +142,17 @@ class _Reader:
         )
 
     def _partition(self, row: Row) -> Json:
-        oid, _, parent, _, name, _, _, _, partition_by, bound, *_ = row
-        return {
-            "name": name,
-            "parent": self._names[parent],
-            "bound": bound,
-            "partition_by": partition_by,
-            "checks": self._checks_of(oid),
-            "indexes": [asdict(self._index(index)) for index in self._indexes[oid]],
-            "foreign_keys": [asdict(_foreign_key(key)) for key in self._foreign_keys[oid]],
-        }
+        oid, _, parent, schema, name, database, _, _, partition_by, bound, *_ = row
+        details = {"parent": self._names[parent], "bound": bound, "partition_by": partition_by}
+        table = Table(
+            TableId(name, schema, database),
+            (),
+            indexes=tuple(map(self._index, self._indexes[oid])),
+            foreign_keys=tuple(map(_foreign_key, self._foreign_keys[oid])),
+            dialect=self._session.dialect,
+            details={**details, "checks": self._checks_of(oid)},
+        )
+        return asdict(table)
 
     def _column(self, table: int, row: Row) -> Column:
         name, type, modifier, native, nullable, identity, generated, default_oid, expression, collation, comment = row

@@ -3,15 +3,14 @@
 import hashlib
 from dataclasses import replace
 
-from pydantic import TypeAdapter
-
+from tailrace.connectors.postgres.catalog import partition_tables
 from tailrace.connectors.postgres.dependencies import Needs
 from tailrace.connectors.postgres.inventory import Inventory
 from tailrace.connectors.postgres.session import PostgresSession
 from tailrace.connectors.postgres.types import logical_type, nearest_type
 from tailrace.connectors.sql.design import Blueprint, Design, add_foreign_key, portable_foreign_keys
 from tailrace.model.errors import Problem
-from tailrace.model.tables import Column, ForeignKey, Index, Json, Table, TableId
+from tailrace.model.tables import Column, Index, Json, Table, TableId
 
 MAX_NAME_BYTES = 63
 _INTEGERS = {"int2": 16, "int4": 32, "int8": 64}
@@ -52,7 +51,7 @@ class Designer:
         self._comment(f"TABLE {self._session.name(self._id)}", self._details)
         design.create += self._after_create
         self._attach(self._id, self._source, self._details.get("checks", ()))
-        for partition in self._details["partitions"] if partition_by else ():
+        for partition in partition_tables(self._source) if partition_by else ():
             self._partition(partition)
         return design
 
@@ -161,22 +160,17 @@ class Designer:
             return ""
         return f" PARTITION BY {partition_by}"
 
-    def _partition(self, partition: Json) -> None:
-        id, parent = (replace(self._id, name=partition[name]) for name in ("name", "parent"))
+    def _partition(self, partition: Table) -> None:
+        details, name = partition.details, self._session.name
+        id, parent = replace(self._id, name=partition.id.name), replace(self._id, name=details["parent"])
         if not self._inventory.reserve(id, self._id):
             what = f"The target already has a relation {id}, which is the name of a partition of {self._source.id}."
             self._design.problems.append(Problem("target.name-clash", what, "Drop or rename it."))
-        nested = f" PARTITION BY {partition['partition_by']}" if partition["partition_by"] else ""
-        names = map(self._session.name, (id, parent))
+        nested = f" PARTITION BY {details['partition_by']}" if details["partition_by"] else ""
         self._design.create.append(
-            "CREATE TABLE IF NOT EXISTS {} PARTITION OF {} ".format(*names) + partition["bound"] + nested
+            f"CREATE TABLE IF NOT EXISTS {name(id)} PARTITION OF {name(parent)} {details['bound']}{nested}"
         )
-        own = replace(
-            self._source,
-            indexes=TypeAdapter(tuple[Index, ...]).validate_python(partition["indexes"]),
-            foreign_keys=TypeAdapter(tuple[ForeignKey, ...]).validate_python(partition["foreign_keys"]),
-        )
-        self._attach(id, own, partition["checks"])
+        self._attach(id, partition, details["checks"])
 
     def _attach(self, id: TableId, source: Table, checks: list[Json]) -> None:
         """Checks come after the load, because one marked NOT VALID need not hold for the rows."""

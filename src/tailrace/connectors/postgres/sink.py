@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from tailrace.connectors.postgres.catalog import partition_tables
 from tailrace.connectors.postgres.design import Designer
 from tailrace.connectors.postgres.encoding import array_literals
 from tailrace.connectors.postgres.inventory import Inventory
@@ -25,7 +26,7 @@ from tailrace.connectors.sql.prepared import PreparedTransactions
 from tailrace.connectors.sql.sink import SqlSink
 from tailrace.model.connectors import SinkRequest
 from tailrace.model.errors import Problem, TailraceError, UsageError
-from tailrace.model.tables import DEFAULT_SCHEMA, Column, Table, TableId
+from tailrace.model.tables import DEFAULT_SCHEMA, Column, ForeignKey, Table, TableId
 from tailrace.model.types import Kind
 from tailrace.model.work import Destination, Receipt, Run, Unit
 
@@ -98,6 +99,10 @@ class PostgresSink(SqlSink[PostgresSession]):
             yield from find_obstacles(
                 self.session, destinations, creates_in=creates_in, prepared=self.options.is_exactly_once
             )
+
+    def foreign_keys_of(self, table: Table) -> list[tuple[TableId, ForeignKey]]:
+        partitions = partition_tables(table)
+        return [(each.id, key) for each in (table, *partitions) for key in each.foreign_keys]
 
     def cautions(self, target: Table) -> tuple[str, ...]:
         triggers = ", ".join(target.details["insert_triggers"])

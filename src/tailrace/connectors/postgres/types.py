@@ -59,8 +59,10 @@ def logical_type(base: str, modifier: int) -> DataType:
     type = _BUILT_IN.get(base, _STRING)
     if modifier < 0:
         return type
-    if base in ("varchar", "bpchar"):
-        return replace(type, length=modifier - _HEADER, padded=base == "bpchar")
+    if base == "varchar":
+        return replace(type, length=modifier - _HEADER)
+    if base == "bpchar":
+        return replace(type, length=modifier - _HEADER, padded=True, extras=frozenset({Extra.PADDING}))
     if base == "numeric":
         precision, low_bits = divmod(modifier - _HEADER, 1 << 16)
         scale = ((low_bits & 0x7FF) ^ 0x400) - 0x400  # A signed number of 11 bits.

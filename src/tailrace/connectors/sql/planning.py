@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
-from tailrace.connectors.sql.design import Blueprint, Design, add_foreign_key, with_names
+from tailrace.connectors.sql.design import Blueprint, Design, with_names
+from tailrace.connectors.sql.ordering import in_foreign_key_order
 from tailrace.connectors.targets import (
     SaveActions,
     fill_names,
@@ -72,7 +72,7 @@ class Planner:
                 self._problems += error.problems
         self._problems += self._sink.obstacles(destinations)
         refuse_plan(self._problems)
-        return self._in_foreign_key_order(destinations)
+        return in_foreign_key_order(self._sink, destinations) if self._sink.enforces_foreign_keys else destinations
 
     def _destination(self, source: Table) -> Destination:
         id = self._targets[source.id]
@@ -198,45 +198,3 @@ class Planner:
                     f"which the target column {target.id}.{match.name} ({match.native}) cannot hold.",
                     "Change the target column's type, or drop the table so that it is created anew.",
                 )
-
-    def _in_foreign_key_order(self, destinations: list[Destination]) -> list[Destination]:
-        """Parents load before their children. A foreign key in a cycle is dropped for the load and added again."""
-        if not self._sink.enforces_foreign_keys:
-            return destinations
-        loaded = {destination.table.id for destination in destinations}
-        keys = {
-            destination.table.id: [key for key in destination.table.foreign_keys if key.parent in loaded]
-            for destination in destinations
-            if "create" not in destination.details
-        }
-        suspended = []
-        while cycle := _find_cycle({child: {key.parent for key in found} for child, found in keys.items()}):
-            parent, child = cycle[:2]
-            suspended += [(child, key) for key in keys[child] if key.parent == parent]
-            keys[child] = [key for key in keys[child] if key.parent != parent]
-
-        def ordered(destination: Destination) -> Destination:
-            id = destination.table.id
-            parents = {key.parent for key in keys.get(id, ())}
-            own = [key for child, key in suspended if child == id]
-            waits_for = tuple(other.source for other in destinations if other.table.id in parents) if parents else ()
-            if not own:
-                return replace(destination, waits_for=waits_for)
-            details = {
-                "suspend": [self._sink.drop_foreign_key(id, key) for key in own],
-                "foreign_keys": [add_foreign_key(self._sink.session, id, key) for key in own],
-            }
-            note = f"{id}: {', '.join(key.name for key in own)} forms a cycle, so it is dropped until the load ends."
-            notes = (*destination.notes, note)
-            return replace(destination, waits_for=waits_for, details=destination.details | details, notes=notes)
-
-        return [ordered(destination) for destination in destinations]
-
-
-def _find_cycle(parents: dict[TableId, set[TableId]]) -> list[TableId]:
-    """Each table in the result is a parent of the next."""
-    try:
-        TopologicalSorter(parents).prepare()
-    except CycleError as error:
-        return error.args[1]
-    return []

@@ -91,6 +91,10 @@ class SqlSink(ABC, Generic[S]):
         """Notes on an existing target, such as a trigger that may change what is written."""
         return ()
 
+    def foreign_keys_of(self, table: Table) -> list[tuple[TableId, ForeignKey]]:
+        """Those that a write to the table must satisfy, each with the relation that has it."""
+        return [(table.id, key) for key in table.foreign_keys]
+
     def drop_foreign_key(self, table: TableId, key: ForeignKey) -> str:
         return f"ALTER TABLE {self.session.name(table)} DROP CONSTRAINT {self.session.quote(key.name)}"
 

@@ -1,0 +1,69 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tailrace import UsageError
+from tailrace.jobfile.job import Env
+from tailrace.jobfile.loading import load_job
+from tailrace.model.abilities import CursorMark
+from tailrace.model.tables import Column, Table, TableId
+from tailrace.model.types import DataType, Kind
+from tailrace.model.work import CursorRange
+from tailrace.plan.capacity import count_lanes, pack_size, share_among
+from tailrace.plan.cursors import SavedCursor, cursor_range, next_cursor
+from tailrace.plan.pipelines import Edge, plan_pipelines
+from tests.support import job_file
+
+AT = Column("at", DataType(Kind.INSTANT))
+ID = Column("id", DataType(Kind.INTEGER, bits=16))
+
+
+def test_each_connected_part_is_a_pipeline(tmp_path):
+    sources = [{"url": f"sqlite:///{name}.db", "plugin_output": name} for name in "abc"]
+    inputs = [["a"], ["b"], ["c", "a"]]
+    sinks = [{"url": f"sqlite:///out{number}.db", "plugin_input": names} for number, names in enumerate(inputs)]
+
+    pipelines = plan_pipelines(load_job(job_file(tmp_path, sources, sinks), {}))
+
+    assert [each.edges for each in pipelines] == [(Edge(0, 0), Edge(0, 2), Edge(2, 2)), (Edge(1, 1),)]
+
+
+@pytest.mark.parametrize(("target", "lanes"), [("b", 9), ("a", 4)])
+def test_lanes_fit_the_connection_limit_even_within_one_database(target, lanes):
+    assert count_lanes(32, share_among(Env(), 1), ["a", target], [("a", target)]) == lanes
+
+
+def test_a_limit_too_low_for_one_task_is_refused():
+    with pytest.raises(UsageError, match="needs 4 connections"):
+        count_lanes(1, share_among(Env(max_connections=3), 1), ["a", "a"], [("a", "a")])
+
+
+@given(st.lists(st.integers(0, 2000), min_size=1, max_size=300), st.integers(1, 8))
+def test_a_task_takes_at_most_a_split_of_rows_and_leaves_work_for_other_lanes(rows, lanes):
+    taken = pack_size(rows, 1000, lanes)
+
+    assert taken == 1 or sum(rows[:taken]) <= 1000
+    assert 1 <= taken <= -(-len(rows) // lanes)
+
+
+@pytest.mark.parametrize(
+    ("column", "highest", "open_seconds", "lookback", "after"),
+    [
+        (AT, "2030-01-01 10:00:00.000001+00:00", None, None, "2030-01-01 09:59:00.000001+00:00"),
+        (AT, "2030-01-01 10:00:00.000000+00:00", 3600, 5, "2030-01-01 08:59:55.000000+00:00"),
+        (AT, "0001-01-01 00:00:00.000000+00:00", None, None, None),
+        (ID, "500", None, None, "500"),
+        (ID, "500", 0.0, None, "-32768"),
+        (ID, "500", 0.0, 20, "480"),
+    ],
+)
+def test_how_far_a_cursor_looks_back(column, highest, open_seconds, lookback, after):
+    saved = SavedCursor(column.name, CursorMark(highest, open_seconds))
+
+    assert cursor_range(column, saved, CursorMark(highest, None), lookback) == CursorRange(column.name, after)
+
+
+def test_a_cursor_never_moves_back():
+    saved = SavedCursor("id", CursorMark("100", None))
+
+    assert next_cursor(Table(TableId("t"), (ID,)), ID, saved, CursorMark("99", None)).mark.highest == "100"
