@@ -148,7 +148,7 @@ def test_a_missing_table_or_column_is_a_difference(postgres):
     assert contents(target, "gone") == Counter([(1,)])
 
 
-def test_equal_values_in_other_types_are_equal_and_rounded_ones_are_not(postgres):
+def test_equal_values_in_other_types_are_equal_but_rounded_ones_differ(postgres):
     source, target = postgres(), postgres()
     source.execute("CREATE TABLE t (id int PRIMARY KEY, n numeric, j json, c varchar(5), f bool, at timestamp)")
     target.execute("CREATE TABLE t (id bigint, n numeric(9,3), j jsonb, c char(5), f int, at timestamptz(0))")
@@ -165,7 +165,8 @@ def test_equal_values_in_other_types_are_equal_and_rounded_ones_are_not(postgres
 def test_a_repair_finds_an_order_that_foreign_keys_allow(postgres):
     source, target = postgres(), postgres()
     source.execute(
-        "CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent);"
+        "CREATE TABLE parent (id int PRIMARY KEY);"
+        "CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent);"
         "INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1, 1)"
     )
     tailrace.sync(source.url, target.url)

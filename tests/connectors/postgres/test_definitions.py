@@ -92,7 +92,8 @@ def test_what_needs_the_users_functions_is_left_out_and_named(pair, copy):
         "CREATE FUNCTION one(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 1';"
         "CREATE DOMAIN checked AS int CONSTRAINT by_function CHECK (one(VALUE) = 1);"
         "CREATE TABLE t (a int DEFAULT one(0) CONSTRAINT c CHECK (one(a) = 1),"
-        " b int GENERATED ALWAYS AS (one(a)) STORED, d checked); CREATE INDEX i ON t (one(a)); INSERT INTO t (d) VALUES (3)"
+        " b int GENERATED ALWAYS AS (one(a)) STORED, d checked);"
+        "CREATE INDEX i ON t (one(a)); INSERT INTO t (d) VALUES (3)"
     )
 
     notes = copy(source, target)
