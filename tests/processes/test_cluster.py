@@ -3,13 +3,13 @@ import ipaddress
 import psutil
 
 from devtools.spark_cluster import kill_tree, start_cluster
-from tests.processes.support import ROWS, SPLIT, rows_in, until
+from tests.processes.support import ROWS, rows_in, until
 from tests.support import texts
 
 
 def test_a_standalone_cluster_finishes_after_losing_a_worker(start, source, target, tmp_path):
     with start_cluster(tmp_path) as cluster:
-        flags = ("--master", cluster.url, "--parallelism", "2", "--rate", "400", *SPLIT)
+        flags = ("--master", cluster.url, "--parallelism", "2", "--rate", "600", "--chunk-rows", "600")
         command = start("sync", source.url, target.url, *flags, **cluster.environment)
         command.await_rows(target)
         victim = cluster.workers[0]
