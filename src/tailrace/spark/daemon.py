@@ -1,20 +1,28 @@
 """PySpark's worker daemon, with the heavy imports done once, before it forks."""
 
+import gc
 import importlib
 import sys
+import zipimport
+from pathlib import Path
 
 _PRELOADED = ("pandas", "pyarrow.csv", "pyarrow.parquet", "tailrace.spark.tasks")
 
+
+def _repeats_installed_pyspark(entry: str) -> bool:
+    """Spark lists its own archives first. Where it was installed by pip, the same code is there with its bytecode."""
+    return any(folder.name == "pyspark" and str(folder.parent) in sys.path for folder in Path(entry).parents)
+
+
 if __name__ == "__main__":
-    # Every task invalidates the import caches, which rereads the index of each archive on the path.
-    archives = [entry for entry in sys.path if entry.endswith((".zip", ".jar"))]
-    sys.path[:] = [entry for entry in sys.path if entry not in archives]
-    for importer in list(sys.path_importer_cache):
-        if importer.startswith(tuple(archives)):
-            del sys.path_importer_cache[importer]
+    sys.path[:] = [entry for entry in sys.path if not _repeats_installed_pyspark(entry)]
+    # Every task invalidates the import caches, which would reread the index of each archive. They never change.
+    zipimport.zipimporter.invalidate_caches = lambda self: None  # type: ignore[method-assign]
     for module in _PRELOADED:
         importlib.import_module(module)
 
     from pyspark import daemon
 
+    # Keeps the collection after each task from walking, and so copying, what the workers share.
+    gc.freeze()
     daemon.manager()

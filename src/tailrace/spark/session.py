@@ -28,6 +28,7 @@ _EXECUTOR_SECONDS = 120
 _EVERYWHERE = {
     "spark.app.name": "tailrace",
     "spark.ui.showConsoleProgress": "false",
+    "spark.python.daemon.module": "tailrace.spark.daemon",
     "spark.scheduler.mode": "FAIR",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),
@@ -36,7 +37,6 @@ _LOCAL = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
-    "spark.python.daemon.module": "tailrace.spark.daemon",
     "spark.python.unix.domain.socket.enabled": "true",
     # Rows seldom enter this JVM, so a quick start and a small heap matter more than peak speed.
     "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms64m -XX:-UsePerfData",
