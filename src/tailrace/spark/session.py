@@ -29,6 +29,9 @@ _EVERYWHERE = {
     "spark.app.name": "tailrace",
     "spark.ui.showConsoleProgress": "false",
     "spark.python.daemon.module": "tailrace.spark.daemon",
+    # Lets glibc reuse a batch's memory instead of returning it and faulting it in again.
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     "spark.scheduler.mode": "FAIR",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),

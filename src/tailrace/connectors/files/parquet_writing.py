@@ -15,9 +15,12 @@ from tailrace.connectors.files.definition import Definition
 from tailrace.connectors.files.options import Compression, Dialect, Format
 from tailrace.connectors.files.parquet_reading import DEFINITION_KEY, stored_field
 from tailrace.model.tables import Table
+from tailrace.model.types import Kind
 from tailrace.values import to_text
 
 ROW_GROUP_BYTES = 32 << 20
+_PAGE_BYTES = 256 << 10
+_FREE_FORM = (Kind.STRING, Kind.JSON, Kind.BINARY)
 _SAMPLE_ROWS = 2048
 _REPEATS_FOR_A_DICTIONARY = 8
 
@@ -26,18 +29,27 @@ class ParquetWriter:
     def __init__(self, table: Table, compression: Compression) -> None:
         self._columns = table.columns
         self._compression = compression
+        self._comparable = [
+            column.name
+            for column in table.columns
+            if column.type.kind not in _FREE_FORM or column.name in table.primary_key
+        ]
         metadata = {DEFINITION_KEY: Definition(table, Format.PARQUET, Dialect()).encode()}
         self._schema = pa.schema([stored_field(column) for column in table.columns], metadata)
 
     def write(self, stream: BinaryIO, batches: Iterable[pa.RecordBatch]) -> None:
         groups = self._row_groups(map(self._stored, batches))
         first = next(groups, pa.Table.from_batches([], self._schema))
+        repetitive = _repetitive_columns(first)
         with pq.ParquetWriter(
             stream,
             self._schema,
             compression=self._compression.value,
             # Trying a dictionary on every column, as Arrow would, nearly doubles the time.
-            use_dictionary=_repetitive_columns(first),
+            use_dictionary=repetitive,
+            # The least and greatest of free text cost a quarter of the time, and seldom let a reader skip a group.
+            write_statistics=[*self._comparable, *repetitive],
+            data_page_size=_PAGE_BYTES,
             store_decimal_as_integer=True,
         ) as writer:
             groups = chain(iter([first]), groups)

@@ -1,15 +1,20 @@
-"""COPY as streams of bytes. psycopg2 moves each row in C, and Python sees only large chunks."""
+"""COPY as streams of bytes. Python sees only large chunks, never single rows."""
 
 import io
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from queue import Queue
 from typing import Any
 
 import psycopg2
+import pyarrow as pa
 
+from tailrace.connectors.postgres.binary_decoding import decode_binary
+from tailrace.connectors.postgres.session import PostgresSession
+from tailrace.connectors.postgres.wire import Rows, copy_out_directly
 from tailrace.connectors.sql.session import Session
+from tailrace.model.tables import Column
 
 CHUNK_BYTES = 1 << 20
 
@@ -35,9 +40,25 @@ class _Outlet(io.RawIOBase):
         return len(data)
 
 
-def copy_out(session: Session, statement: str, doing: str) -> Generator[bytes, None, None]:
-    """The chunks do not end at row boundaries."""
-    connection, outlet = session.connection, _Outlet()
+def copy_out(session: PostgresSession, statement: str, doing: str) -> Generator[bytes, None, None]:
+    """The chunks need not end at row boundaries."""
+    with session.abandoning(), session.explaining(doing):
+        if session.encrypted:
+            yield from _copy_out_through_libpq(session.connection, statement)
+        else:
+            yield from map(Rows.joined, copy_out_directly(session.connection.fileno(), statement))
+
+
+def copy_out_decoded(
+    session: PostgresSession, statement: str, columns: Sequence[Column], doing: str
+) -> Iterator[pa.RecordBatch]:
+    """For a binary COPY on an unencrypted connection, where the rows' boundaries are known."""
+    with session.abandoning(), session.explaining(doing):
+        yield from decode_binary(copy_out_directly(session.connection.fileno(), statement), columns)
+
+
+def _copy_out_through_libpq(connection: Any, statement: str) -> Iterator[bytes]:
+    outlet = _Outlet()
 
     def pump() -> None:
         buffered = io.BufferedWriter(outlet, CHUNK_BYTES)
@@ -54,19 +75,18 @@ def copy_out(session: Session, statement: str, doing: str) -> Generator[bytes, N
 
     threading.Thread(target=pump, name="tailrace-copy", daemon=True).start()
     item: bytes | BaseException | None = b""
-    with session.abandoning(), session.explaining(doing):
-        try:
-            while isinstance(item := outlet.chunks.get(), bytes):
-                yield item
-        finally:
-            if isinstance(item, bytes):
-                outlet.abandoned = True
-                with suppress(psycopg2.Error):
-                    connection.cancel()
-                while isinstance(outlet.chunks.get(), bytes):
-                    pass
-        if item is not None:
-            raise item
+    try:
+        while isinstance(item := outlet.chunks.get(), bytes):
+            yield item
+    finally:
+        if isinstance(item, bytes):
+            outlet.abandoned = True
+            with suppress(psycopg2.Error):
+                connection.cancel()
+            while isinstance(outlet.chunks.get(), bytes):
+                pass
+    if item is not None:
+        raise item
 
 
 class _Inlet:

@@ -10,32 +10,13 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tailrace.connectors.postgres import layouts
 from tailrace.model.tables import Column
 from tailrace.model.types import DataType, Kind
 from tailrace.values import is_text, to_text
 from tailrace.values.arrow import offsets_and_bytes
 
-BINARY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
-BINARY_TRAILER = b"\xff\xff"
-
 _NULL = b"\xff\xff\xff\xff"
-_DAYS_TO_2000 = 10_957
-_MICROS_TO_2000 = _DAYS_TO_2000 * 86_400_000_000
-# For each type: its layout in Arrow, and what to subtract from it.
-_NUMBERS = {
-    "int2": ("i2", 0),
-    "int4": ("i4", 0),
-    "int8": ("i8", 0),
-    "float4": ("i4", 0),
-    "float8": ("i8", 0),
-    "date": ("i4", _DAYS_TO_2000),
-    "time": ("i8", 0),
-    "timestamp": ("i8", _MICROS_TO_2000),
-    "timestamptz": ("i8", _MICROS_TO_2000),
-}
-_AS_THEY_ARE = {"text", "varchar", "bpchar", "json", "enum", "bytea"}
-_INT64_DIGITS = 18
-_NEGATIVE = 0x4000
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _SHAPED = re.compile(r"\{|\[-?\d+:")
 
@@ -82,13 +63,11 @@ def array_literals(array: pa.Array, type: DataType) -> pa.Array:
 
 def _encoder(column: Column, array: pa.Array) -> Callable[[pa.Array, Column], Fields] | None:
     base = column.details["base"]
-    if base in _AS_THEY_ARE:
+    if base in layouts.AS_THEY_ARE:
         return _bytes
-    if is_text(array):
+    if is_text(array) or not layouts.is_fixed(column):
         return None
-    if base == "numeric":
-        return _numerics if array.type.precision + -array.type.scale % 4 <= _INT64_DIGITS else None
-    return _numbers if base in _NUMBERS else _booleans if base == "bool" else None
+    return {"numeric": _numerics, "bool": _booleans}.get(base, _numbers)
 
 
 def _values(array: pa.Array, layout: str, stride: int = 1) -> npt.NDArray[Any]:
@@ -112,7 +91,7 @@ def _sized(array: pa.Array, layout: str, values: npt.NDArray[Any]) -> Fields:
 
 
 def _numbers(array: pa.Array, column: Column) -> Fields:
-    layout, epoch = _NUMBERS[column.details["base"]]
+    layout, epoch = layouts.NUMBERS[column.details["base"]]
     values = _values(array, layout)
     return _sized(array, f">{layout}", values - epoch if epoch else values)
 
@@ -135,7 +114,7 @@ def _numerics(array: pa.Array, _: Column) -> Fields:
     magnitude = np.abs(unscaled) * 10**padding
     words = np.empty((len(array), 6 + digits), ">i2")
     words[:, :6] = (0, 8 + 2 * digits, digits, digits - (scale + padding) // 4 - 1, 0, scale)
-    words[:, 4] = (unscaled < 0) * _NEGATIVE
+    words[:, 4] = (unscaled < 0) * layouts.NEGATIVE
     for place in range(digits):
         magnitude, words[:, -1 - place] = np.divmod(magnitude, 10_000)
     return [_fixed(array, words)]

@@ -12,6 +12,7 @@ from tailrace.connectors.postgres.errors import explain
 from tailrace.connectors.sql.endpoint import Endpoint
 from tailrace.connectors.sql.session import Session
 from tailrace.model import secrets
+from tailrace.model.abilities import Identity
 from tailrace.model.errors import TailraceError
 from tailrace.model.tables import Table, TableId
 
@@ -23,12 +24,17 @@ _SETTINGS = """
     SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0;
     SET default_transaction_isolation = 'read committed';
     SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('idle_session_timeout', 'transaction_timeout');
-    SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off'
+    SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off';
+    SELECT encrypted FROM pg_stat_gssapi WHERE pid = pg_backend_pid()
 """
 # A read that queues behind DDL, which itself waits for the snapshot's locks, would wait for ever.
 _JOIN_SNAPSHOT = (
     "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {}; SET lock_timeout = '20s'"
 )
+_IDENTITY = """
+    SELECT pg_postmaster_start_time()::text, current_database(), current_schemas(false)::text[], pg_is_in_recovery(),
+        has_function_privilege(to_regprocedure('pg_control_system()'), 'EXECUTE')
+"""
 _DEFAULTS = {
     "application_name": "tailrace",
     "keepalives_idle": "30",
@@ -114,12 +120,22 @@ class PostgresSession(Session):
             connection.autocommit = True
             with connection.cursor() as cursor:
                 cursor.execute(_SETTINGS)
+                self._encrypted = connection.info.ssl_in_use or cursor.fetchone() != (False,)
                 if self.snapshot:
                     cursor.execute(_JOIN_SNAPSHOT.format(self.literal(self.snapshot)))
         except BaseException:
             connection.close()
             raise
         return connection
+
+    @property
+    def encrypted(self) -> bool:
+        return self.connection is not None and self._encrypted
+
+    def identity(self) -> Identity:
+        ((started, database, schemas, is_standby, may_ask),) = self.query(_IDENTITY)
+        lineage = self.query("SELECT system_identifier::text FROM pg_control_system()")[0][0] if may_ask else None
+        return Identity(f"started {started}", database, tuple(schemas), lineage, is_standby)
 
     def explain(self, error: Exception, doing: str) -> TailraceError:
         return explain(error, doing)

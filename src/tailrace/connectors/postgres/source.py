@@ -1,14 +1,17 @@
 """Reads PostgreSQL tables, all in one exported snapshot."""
 
-from collections.abc import Generator, Iterator, Sequence
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import pairwise
 
 import pyarrow as pa
 
 from tailrace.connectors.postgres import catalog, queries
-from tailrace.connectors.postgres.copying import copy_out
+from tailrace.connectors.postgres.binary_decoding import decodes_binary
+from tailrace.connectors.postgres.copying import copy_out, copy_out_decoded
 from tailrace.connectors.postgres.decoding import decode, selected
 from tailrace.connectors.postgres.session import PostgresSession
 from tailrace.connectors.postgres.types import raw_format
@@ -17,7 +20,7 @@ from tailrace.connectors.sql.endpoint import parse_endpoint
 from tailrace.connectors.sql.options import SqlSourceOptions
 from tailrace.connectors.sql.source import Boundary, all_of
 from tailrace.model.errors import Problem, TailraceError, TransientError, refuse
-from tailrace.model.tables import Column, Json, Table, TableId
+from tailrace.model.tables import Catalog, Column, Json, Table, TableId
 from tailrace.model.types import DataType, Kind
 from tailrace.model.work import Split, SplitPlan, SplitRequest
 
@@ -47,8 +50,17 @@ _OPEN_TRANSACTIONS = """
 
 
 class PostgresSource(ChecksummingSource[PostgresSession]):
+    _open_at_snapshot: float | None = None
+
     def __init__(self, options: SqlSourceOptions, session: PostgresSession | None = None) -> None:
         super().__init__(options, session or PostgresSession(parse_endpoint(options), options.connect_seconds))
+
+    def discover(self) -> Catalog:
+        found = super().discover()
+        return replace(found, tables=catalog.with_heirs(self.session, found.tables))
+
+    def cascades(self, known: Sequence[TableId]) -> list[tuple[TableId, TableId]]:
+        return catalog.cascades(self.session)
 
     def resolve_path(self, path: str) -> TableId:
         ((database, default_schema),) = self.session.query("SELECT current_database(), current_schema()")
@@ -106,11 +118,15 @@ class PostgresSource(ChecksummingSource[PostgresSession]):
         stored = {table.details["oid"]: table for table in tables if "oid" in table.details}
         lockable = [self._stored(table) for table in stored.values() if table.details["kind"] in "rpv"]
         doing = f"take a snapshot of {self.location}"
+        # A transaction that the snapshot misses may commit at any moment, so they are sampled on both sides of it.
+        started, before = time.monotonic(), self._oldest_transaction()
         with self.session.abandoning():
             self.session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", doing)
             if lockable:
                 self.session.execute(f"LOCK TABLE {', '.join(lockable)} IN ACCESS SHARE MODE", doing)
             ((snapshot,),) = self.session.query("SELECT pg_export_snapshot()", doing)
+            ages = (None if before is None else before + time.monotonic() - started, self._oldest_transaction())
+            self._open_at_snapshot = max((age for age in ages if age is not None), default=None)
             for table in tables:
                 if table.details.get("derived"):
                     self.session.query(f"SELECT FROM {self.relation(table)} LIMIT 0", doing)
@@ -141,22 +157,25 @@ class PostgresSource(ChecksummingSource[PostgresSession]):
     def relation(self, table: Table, alias: str = "_tailrace_rows") -> str:
         return super().relation(table, alias) if "query" in table.details else self._stored(table)
 
-    def _copy(
-        self, table: Table, expressions: Sequence[str], condition: str, format: str
-    ) -> Generator[bytes, None, None]:
-        rows = f"SELECT {', '.join(expressions)} FROM {self.relation(table)} WHERE {condition}"
-        return copy_out(self.session, f"COPY ({rows}) TO STDOUT (FORMAT {format})", f"read {table.id}")
+    def _copy(self, table: Table, expressions: str, condition: str, format: str) -> str:
+        return f"COPY (SELECT {expressions} FROM {self.relation(table)} WHERE {condition}) TO STDOUT (FORMAT {format})"
 
     def select(self, table: Table, condition: str) -> Iterator[pa.RecordBatch]:
-        expressions = [selected(column, self.session.quote(column.name)) for column in table.columns]
-        with closing(self._copy(table, expressions, condition, "text")) as chunks:
+        doing = f"read {table.id}"
+        if decodes_binary(table.columns) and not self.session.encrypted:
+            statement = self._copy(table, self.session.quote_all(table.column_names), condition, "binary")
+            yield from copy_out_decoded(self.session, statement, table.columns, doing)
+            return
+        expressions = ", ".join(selected(column, self.session.quote(column.name)) for column in table.columns)
+        with closing(copy_out(self.session, self._copy(table, expressions, condition, "text"), doing)) as chunks:
             yield from decode(chunks, table.columns)
 
     def raw_format(self, table: Table) -> str | None:
         return raw_format(table)
 
     def read_raw(self, table: Table, split: Split) -> Iterator[bytes]:
-        return self._copy(table, list(map(self.session.quote, table.column_names)), split.bounds["where"], "binary")
+        statement = self._copy(table, self.session.quote_all(table.column_names), split.bounds["where"], "binary")
+        return copy_out(self.session, statement, f"read {table.id}")
 
     def as_literal(self, column: Column) -> str:
         return f"quote_literal({self.session.quote(column.name)})"
@@ -218,7 +237,17 @@ class PostgresSource(ChecksummingSource[PostgresSession]):
         return not self.session.query(newer, f"read {table.id}")
 
     def open_seconds(self) -> float | None:
+        return self._open_at_snapshot if self.session.snapshot else self._oldest_transaction()
+
+    def _oldest_transaction(self) -> float | None:
         return self.session.query(_OPEN_TRANSACTIONS)[0][0]
+
+    def missing_privilege(self) -> str | None:
+        ((granted,),) = self.session.query("SELECT pg_has_role('pg_read_all_stats', 'USAGE')")
+        return None if granted else "pg_read_all_stats"
+
+    def clock(self) -> datetime:
+        return self.session.query("SELECT clock_timestamp()")[0][0].astimezone(UTC)
 
     def hash_of(self, columns: Sequence[Column]) -> str:
         row = f"ROW({self.session.quote_all(column.name for column in columns)})::text"
