@@ -1,9 +1,11 @@
+import os
 import time
 from collections import Counter
 
 import pytest
 
 import tailrace
+from tailrace.spark.jobs import SparkJobs
 from tests.support import KEYLESS, at_point, contents, jdbc, job_file, parquet_contents, texts
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -185,3 +187,9 @@ def test_a_union_of_unlike_types_is_refused(postgres, tmp_path):
 
     with pytest.raises(tailrace.TailraceError, match="both fill merged, but differ in the type of v"):
         tailrace.run(job_file(tmp_path, jdbc(source), jdbc(target, table="merged")))
+
+
+def test_python_workers_are_reused(spark):
+    jobs = SparkJobs(spark)
+
+    assert len({jobs.run_one(os.getpid, "a test") for _ in range(12)}) < 12

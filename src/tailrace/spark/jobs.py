@@ -42,7 +42,8 @@ class SparkJobs:
     def run_one(self, work: Callable[[], T], description: str) -> T:
         """Runs a function as a job of one task."""
         with self.running(description):
-            return self._one_partition.mapPartitions(lambda _: [work()]).collect()[0]
+            # Spark reuses a Python worker only if the task has read its whole input, as `map` does.
+            return self._one_partition.map(lambda _: work()).collect()[0]
 
     def cancel(self) -> None:
         self._cancelled = True
