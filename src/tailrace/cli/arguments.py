@@ -61,7 +61,7 @@ def _on_spark(parser: ArgumentParser) -> None:
 def _reading(parser: ArgumentParser) -> None:
     parser.add_argument("--tables", action="append", default=[], metavar="GLOB", help="only these tables (repeatable)")
     parser.add_argument("--parallelism", type=int, metavar="N", help="splits at once (default: Spark's cores)")
-    parser.add_argument("--chunk-rows", type=int, metavar="N", help="rows in each split (default: 500000)")
+    parser.add_argument("--chunk-rows", type=int, metavar="N", help="rows in each split (default: 1000000)")
     parser.add_argument("--max-connections", type=int, metavar="N", help="for each database (default: 10)")
 
 

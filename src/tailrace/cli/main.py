@@ -1,5 +1,7 @@
 """The entry point: dispatch, exit codes, and errors that fit one screen."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -36,6 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         hide_from_process_list(shown)
         escape_what_the_locale_lacks()
+        atexit.register(gc.freeze)  # The last collection would take a third of a second.
     arguments = Namespace(started=time.monotonic(), progress=None, command=None, json="--json" in words)
     logger, handler = logging.getLogger("tailrace"), NoteHandler()
     logger.addHandler(handler)

@@ -28,7 +28,7 @@ class Env(Options):
     parallelism: PositiveInt | None = None
     """Splits to copy at once. The default is Spark's number of cores."""
 
-    chunk_rows: PositiveInt = 500_000
+    chunk_rows: PositiveInt = 1_000_000
     """Rows in each split. A crash repeats only unfinished splits."""
 
     rate: PositiveFloat | None = Field(None, allow_inf_nan=False)
@@ -122,6 +122,8 @@ class Job:
     repeatable: bool = True
     """A finished run may simply be followed by another."""
     warnings: tuple[str, ...] = ()
+    verified_tables: tuple[str, ...] = ()
+    """Globs that narrow `verify` to the targets that these tables fill."""
 
 
 def progress_options(options: Options) -> Json:

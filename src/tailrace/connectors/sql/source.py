@@ -4,15 +4,17 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Generic, TypeVar
 
 import pyarrow as pa
 
+from tailrace.connectors.sql.future import TIMES, is_later, latest_time
 from tailrace.connectors.sql.options import SqlSourceOptions, TableOptions
 from tailrace.connectors.sql.session import Session
 from tailrace.connectors.targets import select_tables
-from tailrace.model.abilities import CursorMark
+from tailrace.model.abilities import CursorMark, Identity
 from tailrace.model.errors import Problem, TailraceError, refuse
 from tailrace.model.tables import Catalog, Column, Json, Table, TableId
 from tailrace.model.work import CursorRange, Split, SplitPlan, SplitRequest
@@ -22,6 +24,7 @@ S = TypeVar("S", bound=Session)
 Boundary = tuple[str, ...]
 """One SQL literal for each column of a key."""
 
+_ROWS_WORTH_A_TASK = 100_000
 # Such a query may give other rows each time that it runs, so it runs once.
 _UNREPEATABLE = re.compile(r"(?i)\b(limit|fetch\s+(first|next)|tablesample)\b|\b(rand|random|now)\s*\(")
 
@@ -78,6 +81,14 @@ class SqlSource(ABC, Generic[S]):
         """See `CursorMark`. Zero stands for not knowing."""
         return 0.0
 
+    def missing_privilege(self) -> str | None:
+        """See `CursorMark`."""
+        return None
+
+    def clock(self) -> datetime:
+        """The database's own time, in UTC."""
+        return datetime.now(UTC)
+
     def value_literal(self, text: str, column: Column) -> str:
         """A literal for a value in its text form."""
         return self.session.literal(text)
@@ -85,6 +96,9 @@ class SqlSource(ABC, Generic[S]):
     @property
     def location(self) -> str:
         return self.session.location
+
+    def identity(self) -> Identity:
+        return self.session.identity()
 
     def close(self) -> None:
         self.session.close()
@@ -204,8 +218,8 @@ class SqlSource(ABC, Generic[S]):
         return tuple(Split(-(-rows // len(conditions)), {"where": where}) for where in conditions)
 
     def split_count(self, table: Table, rows: int, request: SplitRequest) -> int:
-        """Rounded up to a multiple of the parallelism, so that no core idles at the end."""
-        count = max(1, -(-rows // request.rows))
+        """Enough to keep every core busy, and a multiple of the parallelism so that none idles at the end."""
+        count = max(1, -(-rows // request.rows), min(request.parallelism, rows // _ROWS_WORTH_A_TASK))
         if count > request.parallelism:
             count += -count % request.parallelism
         return table.details.get("partition_num") or count
@@ -242,17 +256,26 @@ class SqlSource(ABC, Generic[S]):
         return f"({self.session.quote_all(key)}) < ({', '.join(boundary)})"
 
     def cursor_mark(self, table: Table, column: str) -> CursorMark:
-        open_seconds = self.open_seconds()
-        name, only = self.session.quote(column), table.column(column)
-        top = f"SELECT {name} FROM {self.relation(table)} WHERE {name} IS NOT NULL ORDER BY {name} DESC LIMIT 1"
+        open_seconds, only = self.open_seconds(), table.column(column)
+        highest, future = self._highest(table, only, "IS NOT NULL"), None
+        limit = latest_time(self.clock(), only.type.kind) if only.type.kind in TIMES else None
+        if highest and limit and is_later(highest, limit):
+            highest, future = self._highest(table, only, f"<= {self.value_literal(limit, only)}"), highest
+        return CursorMark(highest, open_seconds, limit, future, self.missing_privilege())
+
+    def _highest(self, table: Table, only: Column, test: str) -> str | None:
+        name = self.session.quote(only.name)
+        top = f"SELECT {name} FROM {self.relation(table)} WHERE {name} {test} ORDER BY {name} DESC LIMIT 1"
         batches = list(self.select(Table(table.id, (only,), dialect=table.dialect, details={"query": top}), all_of()))
         values = [value for batch in batches for value in to_text(batch[0], only.type).to_pylist()]
-        return CursorMark(values[0] if values else None, open_seconds)
+        return values[0] if values else None
 
     def _cursor_condition(self, table: Table, cursor: CursorRange) -> str | None:
         name, column = self.session.quote(cursor.column), table.column(cursor.column)
         after = None if cursor.after is None else self.value_literal(cursor.after, column)
-        if cursor.until is None:
+        if cursor.until is None and not cursor.append_only:
             return after and f"{name} >= {after} OR {name} IS NULL"
-        upto = f"{name} <= {self.value_literal(cursor.until, column)}"
-        return f"{name} > {after} AND {upto}" if after else f"{upto} OR {name} IS NULL"
+        upto = "1 = 0" if cursor.until is None else f"{name} <= {self.value_literal(cursor.until, column)}"
+        if after:
+            return f"{name} > {after} AND {upto}"
+        return upto if cursor.continued else f"{upto} OR {name} IS NULL"
