@@ -62,7 +62,7 @@ def test_a_crash_neither_loses_nor_doubles(source, target, point):
     assert 0 < resumed.rows_written <= 400
 
 
-@targets(*STAGED)
+@targets("parquet")
 def test_a_crash_between_two_commits_of_one_checkpoint(source, target):
     source.execute("CREATE TABLE a AS TABLE log; CREATE TABLE b AS TABLE log")
     url, rows = target

@@ -17,6 +17,7 @@ from tailrace.engine.context import Context
 from tailrace.engine.flows import Flow
 from tailrace.engine.reporting import TableProgress
 from tailrace.jobfile.job import Route
+from tailrace.model.abilities import Locking
 from tailrace.model.errors import TailraceError, TransientError
 from tailrace.model.work import Destination, Run, Split, Unit
 from tailrace.plan.capacity import pack_size
@@ -124,6 +125,9 @@ class EpochLoop:
             return False
         edge = ready[0][0].flow.edge
         alike = list(takewhile(lambda entry: entry[0].flow.edge == edge, ready))
+        sink = context.stores.sinks[edge.sink]
+        if isinstance(sink, Locking) and sink.locks_until_commit():
+            alike = alike[:1]
         chosen = alike[: pack_size([split.rows for _, _, split in alike], context.survey.rows_per_split, free_lanes)]
         self._epoch += 1
         context.report.note_epoch()

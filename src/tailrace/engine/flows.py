@@ -8,7 +8,7 @@
 | ``unit/ID`` | a finished unit's receipt. A takeover commits each pending one again |
 | ``stage/N`` | ``prepared``, ``clearing`` or ``complete``; absent until the target is prepared |
 | ``finished`` | true once every sink has finished |
-| ``filled/...`` | a table was completed, with its `SavedCursor` if any. Only these pass on to the next run |
+| ``filled/...`` | a table was completed, with its target and `SavedCursor`. Only these pass on to the next run |
 """
 
 from collections.abc import Iterable
@@ -127,6 +127,11 @@ class PipelineState:
     def was_filled(self, edge: Edge, table: TableId) -> bool:
         return _filled_key(edge, table) in self._values
 
+    def filled_targets(self) -> list[tuple[int, str]]:
+        """The sink and `Destination.place` of each table that this run or an earlier one completed."""
+        filled = (value for key, value in self._values.items() if key.startswith("filled/"))
+        return [tuple(each["target"]) for each in filled if "target" in each]
+
     def cursor(self, edge: Edge, table: TableId) -> SavedCursor | None:
         saved = self._values.get(_filled_key(edge, table), {}).get("cursor")
         return saved and _load(SavedCursor, saved)
@@ -157,7 +162,8 @@ class PipelineState:
         for flow in flows:
             if stage == "complete":
                 cursor = flow.splitting.next_cursor
-                changes[_filled_key(flow.edge, flow.destination.source)] = {"cursor": cursor and _dump(cursor)}
+                filled = {"cursor": cursor and _dump(cursor), "target": [flow.edge.sink, flow.destination.place]}
+                changes[_filled_key(flow.edge, flow.destination.source)] = filled
         if changes:
             self._save(changes)
         for flow in flows:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tailrace.engine.flows import PipelineState
-from tailrace.engine.runs import FINISHED, last_run, release_run, require_same_shape
+from tailrace.engine.runs import FINISHED, abandon_run, last_run, release_run, require_same_shape
 from tailrace.jobfile.job import Job
 from tailrace.jobfile.loading import load_job
 from tailrace.jobfile.urls import job_between
@@ -125,10 +125,16 @@ def drop_job(name: str, variables: Mapping[str, str], *, force: bool) -> list[st
         with metadata.exclusive(name):
             run = last_run(metadata, name)
             if run and run.status != FINISHED:
-                notes.append("Its run was unfinished, so its targets may lack rows, keys, indexes and foreign keys.")
+                notes.append("Its run was unfinished, so its targets may lack rows.")
                 try:
                     job = _rebuilt(metadata, name, variables)
                     require_same_shape(job, run, "the address of sink")
+                    try:
+                        notes += abandon_run(metadata, job, run, discard=False)
+                    except TailraceError as error:
+                        if error.problems[0].code != "state.damaged":
+                            raise
+                        notes.append("Its checkpoints are damaged, so its targets may also lack keys and indexes.")
                     release_run(job, run)
                 except TailraceError as error:
                     if not force:
@@ -139,6 +145,7 @@ def drop_job(name: str, variables: Mapping[str, str], *, force: bool) -> list[st
                             *error.problems, Problem("job.not-dropped", f"{name} was not dropped.", fix)
                         ) from None
                     notes.append(
+                        "Its targets may lack keys and indexes. "
                         f"Its ledger rows, staged files and prepared transactions remain: {error.problems[0].what}"
                     )
             metadata.forget(name)

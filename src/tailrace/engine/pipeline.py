@@ -11,8 +11,9 @@ from tailrace.engine.reporting import Report
 from tailrace.engine.stores import Stores, sink_run
 from tailrace.engine.survey import StaleProgress, Survey, Terms
 from tailrace.jobfile.job import Job
-from tailrace.model.abilities import Verifiable
+from tailrace.model.abilities import Recovering, Verifiable
 from tailrace.model.errors import LostRows, TailraceError, TransientError, combined
+from tailrace.model.work import Destination
 from tailrace.plan.capacity import Share
 from tailrace.plan.pipelines import Pipeline
 from tailrace.spark.jobs import SparkJobs
@@ -94,9 +95,9 @@ class PipelineRunner:
         for source in context.stores.sources.values():
             source.close()
         for number, sink in context.stores.sinks.items():
-            sink.finish(
-                context.committer.run_of(number), [flow.destination for flow in context.committer.flows_of(number)]
-            )
+            destinations = [flow.destination for flow in context.committer.flows_of(number)]
+            for note in sink.finish(context.committer.run_of(number), destinations) or ():
+                self._report.note(note)
         context.state.record_finished()
         return True
 
@@ -110,6 +111,8 @@ class PipelineRunner:
             ) from None
         if vanished := self._vanished(context):
             raise StaleProgress.because(self._job, f"the finished target of {vanished[0].destination.source} is gone")
+        if lost := self._lost(context):
+            raise StaleProgress.because(self._job, f"the target {lost[0].table.id} has been dropped or emptied")
         for note in context.survey.notes:
             self._report.note(note)
         if done := sum(len(state.receipts(flow)) for flow in state.flows):
@@ -123,6 +126,18 @@ class PipelineRunner:
         for flow in state.flows:
             if flow.stage != "complete" and flow not in context.survey.new_flows:
                 context.restart_if_upset(flow)
+
+    def _lost(self, context: Context) -> list[Destination]:
+        lost = []
+        for number, sink in context.stores.sinks.items():
+            prepared = [
+                (flow.destination, sum(receipt.rows for receipt in context.state.receipts(flow)))
+                for flow in context.committer.flows_of(number)
+                if flow.stage
+            ]
+            if prepared and isinstance(sink, Recovering):
+                lost += sink.lost(prepared)
+        return lost
 
     def _vanished(self, context: Context) -> list[Flow]:
         """Finished tables that someone has dropped since."""

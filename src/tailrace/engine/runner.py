@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from tailrace.engine.pipeline import PipelineRunner
 from tailrace.engine.reporting import Report, TableProgress
-from tailrace.engine.runs import FINISHED, last_run, next_terms, release_run
+from tailrace.engine.runs import FINISHED, abandon_run, last_run, next_terms, release_run
 from tailrace.engine.survey import StaleProgress
 from tailrace.jobfile.job import Job
 from tailrace.model.errors import TailraceError, combined
@@ -73,6 +73,10 @@ class JobRunner:
                 if not job.replace or last is None:
                     raise
                 self.report.note(f"{error.problems[0].what} Starting again, as --replace allows.")
+                last = last_run(metadata, job.name) or last
+                if last.status != FINISHED:
+                    for note in abandon_run(metadata, job, last, discard=True):
+                        self.report.note(note)
                 with suppress(TailraceError):
                     release_run(job, last)
                 self.report.tables.clear()

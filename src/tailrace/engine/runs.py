@@ -4,12 +4,15 @@ import hashlib
 import json
 from contextlib import closing
 
+from tailrace.engine.flows import PipelineState
 from tailrace.engine.stores import sink_run
 from tailrace.engine.survey import StaleProgress
 from tailrace.jobfile.job import Job, progress_options
+from tailrace.model.abilities import Recovering
 from tailrace.model.errors import Problem, UsageError
 from tailrace.model.tables import Json
 from tailrace.plan.pipelines import plan_pipelines
+from tailrace.state.checkpoints import Checkpoints
 from tailrace.state.metadata import Metadata, RunRecord
 
 FINISHED = "finished"
@@ -46,6 +49,43 @@ def release_run(job: Job, run: RunRecord) -> None:
             sink.release(sink_run(run.id, number, token=0))
 
 
+def abandon_run(metadata: Metadata, job: Job, run: RunRecord, *, discard: bool) -> list[str]:
+    """Leaves no target of an unfinished run without its keys unnoticed. Returns notes for the user."""
+    notes, shape = [], _shape(job)
+    for state in _states(metadata, job, run):
+        for number in sorted({flow.edge.sink for flow in state.flows if not state.finished}):
+            flows, address = (
+                [flow for flow in state.flows if flow.edge.sink == number],
+                f"the address of sink {number + 1}",
+            )
+            if shape.get(address) != run.terms["shape"][address]:
+                notes.append(f"Tables in the former target of sink {number + 1} may lack keys and indexes.")
+                continue
+            with closing(job.sinks[number].open()) as sink:
+                if isinstance(sink, Recovering):
+                    # The job may have been changed to read what the run created.
+                    is_read = any(source.location == job.sinks[number].location for source in job.sources)
+                    notes += sink.abandon(
+                        sink_run(run.id, number, state.token + 1),
+                        [flow.destination for flow in flows if flow.stage],
+                        [flow.destination for flow in flows],
+                        discard=discard and not is_read,
+                    )
+    return notes
+
+
+def _states(metadata: Metadata, job: Job, run: RunRecord) -> list[PipelineState]:
+    pipelines = metadata.latest_checkpoints(job.name)
+    return [PipelineState(Checkpoints(metadata, job.name, number), run.id) for number in pipelines]
+
+
+def _is_loaded(metadata: Metadata, job: Job, run: RunRecord) -> bool:
+    """Whether a resume would write no row, and only add foreign keys."""
+    begun = [state for state in _states(metadata, job, run) if state.flows]
+    complete = all(flow.stage == "complete" for state in begun for flow in state.flows)
+    return complete and len(begun) == len(plan_pipelines(job))
+
+
 def _shape(job: Job) -> dict[str, str]:
     """A digest of each thing that saved progress depends on. Digests, since a query can hold anything."""
     parts: Json = {"the wiring": [[(edge.source, edge.sink) for edge in each.edges] for each in plan_pipelines(job)]}
@@ -66,6 +106,6 @@ def require_same_shape(job: Job, run: RunRecord, part: str = "") -> None:
 
 def require_finished(metadata: Metadata, job: Job) -> None:
     last = last_run(metadata, job.name)
-    if last and last.status != FINISHED:
+    if last and last.status != FINISHED and not _is_loaded(metadata, job, last):
         what = f"The job {job.name} is unfinished, and resuming it would write repaired rows again."
         raise UsageError(Problem("job.unfinished", what, f"Finish it first, or run: tailrace jobs drop {job.name}"))

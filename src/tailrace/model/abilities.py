@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from tailrace.model.connectors import Source
-from tailrace.model.tables import Json, Table
-from tailrace.model.work import Destination, Receipt, Split, Unit
+from tailrace.model.tables import Json, Table, TableId
+from tailrace.model.work import Destination, Receipt, Run, Split, Unit
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -31,9 +31,15 @@ class Stamped(Protocol):
 @dataclass(frozen=True)
 class CursorMark:
     highest: str | None
-    """The column's largest value, in text form."""
+    """The column's largest value that is not above `limit`, in text form."""
     open_seconds: float | None
     """The age of the oldest open transaction, None if there is known to be none."""
+    limit: str | None = None
+    """For a time, the latest that a change made by now can hold."""
+    future: str | None = None
+    """The column's largest value, if it is above `limit`."""
+    missing_privilege: str | None = None
+    """What the account lacks to see the age of other accounts' transactions."""
 
 
 @runtime_checkable
@@ -56,6 +62,51 @@ class RawSink(Protocol):
     def raw_format(self, table: Table) -> str | None: ...
 
     def write_raw(self, unit: Unit, destination: Destination, chunks: Iterable[bytes]) -> Receipt: ...
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a server says of itself, whatever address led to it."""
+
+    server: str
+    database: str | None = None
+    schemas: tuple[str, ...] = ()
+    """With `database`, where a query's unqualified names are found."""
+    lineage: str | None = None
+    """Shared with its standbys, but also with independent copies of it."""
+    is_standby: bool = False
+
+    def shares_tables_with(self, other: Identity) -> bool:
+        related = self.lineage is not None and self.lineage == other.lineage
+        return self.server == other.server or (related and (self.is_standby or other.is_standby))
+
+
+@runtime_checkable
+class Identified(Protocol):
+    def identity(self) -> Identity | None:
+        """None if the store does not exist yet."""
+
+
+@runtime_checkable
+class Locking(Protocol):
+    def locks_until_commit(self) -> bool:
+        """Whether a pending unit can block another's write. If so, each task takes one unit."""
+
+
+@runtime_checkable
+class Recovering(Protocol):
+    """A sink whose targets need care when a run is interrupted."""
+
+    def lost(self, prepared: Sequence[tuple[Destination, int]]) -> list[Destination]:
+        """Takes each target with the rows committed to it. Returns those that are gone, or empty despite rows."""
+
+    def abandon(
+        self, run: Run, prepared: Sequence[Destination], planned: Sequence[Destination], *, discard: bool
+    ) -> list[str]:
+        """Precedes the `release` of a run that will never finish. Adds what `complete` and `finish` still owe.
+
+        With `discard`, tables that the run created are dropped instead. Returns notes on what could not be done.
+        """
 
 
 @dataclass(frozen=True)
@@ -97,6 +148,23 @@ class Written:
 class Verifiable(Protocol):
     def read_back(self, tables: Sequence[Table]) -> list[Written | None]:
         """For each source table, its target as it is now, or None if there is none."""
+
+
+@runtime_checkable
+class Naming(Protocol):
+    """A sink that can name a table's target without planning it."""
+
+    def target_id(self, table: Table) -> TableId: ...
+
+    def fold_table(self, name: str) -> str: ...
+
+
+@runtime_checkable
+class Cascading(Protocol):
+    """A target's reader, in a store where deleting a row can change other tables."""
+
+    def cascades(self, known: Sequence[TableId]) -> list[tuple[TableId, TableId]]:
+        """The parent and the child of each foreign key that acts on a delete. `known` tables keep their spelling."""
 
 
 @runtime_checkable

@@ -83,8 +83,8 @@ class Sink(Protocol):
     def complete(self, run: Run, destination: Destination) -> None:
         """Follows a table's last commit: builds indexes, moves sequences. It can be repeated."""
 
-    def finish(self, run: Run, destinations: Sequence[Destination]) -> None:
-        """Follows every `complete`: adds foreign keys. It can be repeated."""
+    def finish(self, run: Run, destinations: Sequence[Destination]) -> Sequence[str] | None:
+        """Follows every `complete`: adds foreign keys. It can be repeated. It may return notes for the user."""
 
     def release(self, run: Run) -> None:
         """Ends a finished or dropped run: no task can write for it again, and its records and staged rows go."""

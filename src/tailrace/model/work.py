@@ -18,6 +18,10 @@ class CursorRange:
     """Rows above this value are read; None reads from the start."""
     until: str | None = None
     """Only an append-only run has an upper end. Other runs also read rows at `after`, and rows holding NULL."""
+    append_only: bool = False
+    """Implied by `until`. If that is None, no row with a value is read."""
+    continued: bool = False
+    """An earlier run has read the rows holding NULL, so an append-only run leaves them out."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,11 @@ class Destination:
     details: Json = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     """What was not carried over."""
+
+    @property
+    def place(self) -> str:
+        """Names the target within its store."""
+        return self.details.get("path") or self.table.id.path
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from tailrace.connectors.mysql.syntax import DIALECT, literal, quote
 from tailrace.connectors.mysql.wire import Wire
 from tailrace.connectors.sql.options import ConnectionOptions
 from tailrace.connectors.sql.session import Session
+from tailrace.model.abilities import Identity
 from tailrace.model.errors import TailraceError
 from tailrace.model.tables import Table, TableId
 
@@ -81,6 +82,11 @@ class MySqlSession(Session):
     def server(self) -> ServerFacts:
         ((version, folding),) = self.query("SELECT @@version, @@lower_case_table_names")
         return ServerFacts("mariadb" in version.lower(), bool(folding))
+
+    def identity(self) -> Identity:
+        names = "'server_uuid', 'server_uid', 'hostname', 'port', 'datadir'"
+        facts = self.query(f"SHOW GLOBAL VARIABLES WHERE Variable_name IN ({names})")
+        return Identity(repr(sorted(facts)), self.address.database)
 
     def explain(self, error: Exception, doing: str) -> TailraceError:
         return errors.explain(error, doing, self.address)

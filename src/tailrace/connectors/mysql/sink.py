@@ -146,6 +146,10 @@ class MySqlSink(SqlSink[MySqlSession]):
             self.session.try_setting("restrict_fk_on_non_standard_key = 0")
         self.session.execute_unless({_INDEX_EXISTS, _ALREADY_DROPPED}, statement, doing)
 
+    def add_unchecked(self, statement: str, doing: str) -> None:
+        with self.session.setting("foreign_key_checks = 0"):
+            self.run_ddl(statement, doing)
+
     def run_script(self, script: str, doing: str) -> None:
         with self.session.explaining(doing):
             self.session.connection.run_script(script.strip())

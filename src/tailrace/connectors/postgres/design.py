@@ -142,7 +142,7 @@ class Designer:
         if primary and tuple(primary["columns"]) == key:
             name, constraint = primary["name"], primary["constraint"]
         else:
-            name, constraint = f"{self._id.name}_pkey", f"PRIMARY KEY ({self._session.quote_all(key)})"
+            name, constraint = f"{self._source.id.name}_pkey", f"PRIMARY KEY ({self._session.quote_all(key)})"
         clause = f"CONSTRAINT {self._index_name(self._id, name)} {constraint}"
         if not self._blueprint.key_can_wait:
             return [clause]
@@ -203,6 +203,9 @@ class Designer:
 
     def _index_name(self, table: TableId, wanted: str) -> str:
         """An index's name is unique in its schema here, but only in its table elsewhere."""
+        old, new = f"{self._source.id.name}_", f"{self._id.name}_"
+        if old != new and (wanted.startswith(old) or not wanted.startswith(new)):
+            wanted = new + wanted.removeprefix(old)
         taken = {target.name for target in self._blueprint.targets.values() if target.name == wanted}
         name, number = shortened(wanted), 0
         while name in taken or not self._inventory.reserve(replace(table, name=name), self._id):

@@ -49,6 +49,8 @@ def explain(error: Exception, doing: str) -> TailraceError:
         code, fix, transient = _STATES.get(state) or _STATES.get(state[:2]) or ("error", "", False)
         if "snapshot" in message and state in ("22023", "42704", "55000"):
             code, fix, transient = "snapshot", _RETRY, True
+        elif state == "53200" and "max_prepared_transactions" in (diagnostics.message_hint or ""):
+            code, fix, transient = "prepared", "Lower --parallelism, or raise max_prepared_transactions.", True
         elif state.startswith("22"):
             column = _COPY_COLUMN.match(diagnostics.context or "")
             message = _QUOTED_VALUE.sub(r"\1...", message) + (f" ({column[1]})" if column else "")

@@ -13,10 +13,17 @@ _RELATIONS = """
     WHERE n.nspname !~ '^pg_'
 """
 
+Owners = dict[tuple[str | None, str], str]
+"""For a relation's schema and name, the table that it is part of."""
+
 
 class Inventory:
-    def __init__(self, session: Session, *, new_database: bool) -> None:
-        """For a database that is yet to be created, `session` is on another of the same server."""
+    def __init__(self, session: Session, planned: Owners, *, new_database: bool) -> None:
+        """For a database that is yet to be created, `session` is on another of the same server.
+
+        `planned` holds the names that the sink's earlier plans took, and gains this plan's.
+        """
+        self._planned = planned
         self._session = session
         self.collations = self._names("SELECT collname FROM pg_collation")
         self._extensions = self._names("SELECT name FROM pg_available_extensions")
@@ -35,8 +42,10 @@ class Inventory:
     def reserve(self, relation: TableId, table: TableId) -> bool:
         """Takes a name for a part of a table, unless it is in use. What the table's old self holds is free."""
         key = (relation.schema, relation.name)
-        if key in self._reserved or self._owners.get(key, table.name) != table.name:
+        owner = self._owners.get(key) or self._planned.get(key, table.name)
+        if key in self._reserved or owner != table.name:
             return False
+        self._planned[key] = table.name
         self._reserved.add(key)
         return True
 

@@ -9,7 +9,8 @@ class PostgresPreparedTransactions(PreparedTransactions):
         self._session = session
 
     def begin(self, id: TransactionId) -> None:
-        self._session.execute("BEGIN")
+        # A lost task's prepared transaction keeps its locks until a takeover, which only a failure brings about.
+        self._session.execute("BEGIN; SET LOCAL lock_timeout = '120s'")
 
     def prepare(self, id: TransactionId) -> None:
         self._run("PREPARE TRANSACTION", id)

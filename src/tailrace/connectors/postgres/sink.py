@@ -9,10 +9,11 @@ from typing import Any
 import pyarrow as pa
 
 from tailrace.connectors.postgres.catalog import partition_tables
+from tailrace.connectors.postgres.ddl import run_ddl
 from tailrace.connectors.postgres.design import Designer
 from tailrace.connectors.postgres.encoding import array_literals
-from tailrace.connectors.postgres.inventory import Inventory
-from tailrace.connectors.postgres.loading import Loader
+from tailrace.connectors.postgres.inventory import Inventory, Owners
+from tailrace.connectors.postgres.loading import Loader, own_rows
 from tailrace.connectors.postgres.obstacles import find_obstacles
 from tailrace.connectors.postgres.prepared import PostgresPreparedTransactions
 from tailrace.connectors.postgres.session import PostgresSession
@@ -25,7 +26,7 @@ from tailrace.connectors.sql.options import SqlSinkOptions, SqlSourceOptions
 from tailrace.connectors.sql.prepared import PreparedTransactions
 from tailrace.connectors.sql.sink import SqlSink
 from tailrace.model.connectors import SinkRequest
-from tailrace.model.errors import Problem, TailraceError, UsageError
+from tailrace.model.errors import Problem, UsageError
 from tailrace.model.tables import DEFAULT_SCHEMA, Column, ForeignKey, Table, TableId
 from tailrace.model.types import Kind
 from tailrace.model.work import Destination, Receipt, Run, Unit
@@ -42,7 +43,11 @@ class PostgresSink(SqlSink[PostgresSession]):
             endpoint = replace(endpoint, database=options.database)
         super().__init__(options, PostgresSession(endpoint, options.connect_seconds))
         self._inventory: Inventory | None = None
+        self._planned: Owners = {}
         self._database_seen = self.session.location == self._url_session.location
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_planned": {}}
 
     def close(self) -> None:
         self._url_session.close()
@@ -90,7 +95,7 @@ class PostgresSink(SqlSink[PostgresSession]):
     def design(self, blueprint: Blueprint) -> Design:
         if self._inventory is None:
             new = not self.database_exists()
-            self._inventory = Inventory(self._url_session if new else self.session, new_database=new)
+            self._inventory = Inventory(self._url_session if new else self.session, self._planned, new_database=new)
         return Designer(self.session, self._inventory, blueprint).design()
 
     def obstacles(self, destinations: Sequence[Destination]) -> Iterator[Problem]:
@@ -121,15 +126,13 @@ class PostgresSink(SqlSink[PostgresSession]):
             super().create_ledger()
 
     def run_ddl(self, statement: str, doing: str) -> None:
-        """Two sinks that fill one table both create it and its indexes. The second waits, and finds the work done."""
-        lock = f"SELECT pg_advisory_xact_lock(hashtext({self.session.literal(statement)})); SAVEPOINT ddl"
-        self.session.execute(lock, doing)
-        try:
-            self.session.execute(statement, doing)
-        except TailraceError as error:
-            if error.problems[0].code != "postgres.exists":
-                raise
-            self.session.execute("ROLLBACK TO ddl", doing)
+        run_ddl(self.session, statement, doing)
+
+    def add_unchecked(self, statement: str, doing: str) -> None:
+        self.run_ddl(f"{statement} NOT VALID", doing)
+
+    def own_rows(self, table: Table) -> str:
+        return own_rows(self.session, table)
 
     def fence(self, run: Run) -> None:
         with self.session.transaction():
@@ -142,10 +145,8 @@ class PostgresSink(SqlSink[PostgresSession]):
 
     def empty_tables(self, ids: Sequence[TableId], *, drop: bool) -> None:
         names = ", ".join(map(self.session.name, ids))
-        # TRUNCATE would also empty the tables that inherit from these, but ONLY is an error for a partitioned one.
         if not drop:
-            tables = self.session.read_tables(ids)
-            names = ", ".join("ONLY " * (tables[id].details["kind"] == "r") + self.session.name(id) for id in ids)
+            names = ", ".join(map(self.own_rows, self.session.read_tables(ids).values()))
         self.session.execute("SET LOCAL lock_timeout = '60s'")
         self.session.execute(f"{'DROP TABLE IF EXISTS' if drop else 'TRUNCATE'} {names}", "empty the target tables")
 

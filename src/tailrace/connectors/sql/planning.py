@@ -1,7 +1,8 @@
 """Decides, without writing, where each table goes in a database and which statements that takes.
 
 `Destination.details` holds lists of statements (``create``, ``constraints``, ``indexes``, ``foreign_keys``,
-``suspend``, ``sequences``) and the flags ``drop`` and ``truncate``.
+``suspend``, ``sequences``) and the flags ``drop`` and ``truncate``. The user's own SQL may hold a secret, so
+``custom_sql`` has only the names that fill its placeholders.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from tailrace.connectors.sql.design import Blueprint, Design, with_names
 from tailrace.connectors.sql.ordering import in_foreign_key_order
+from tailrace.connectors.sql.statements import placeholder_names
 from tailrace.connectors.targets import (
     SaveActions,
     fill_names,
@@ -109,8 +111,8 @@ class Planner:
 
     def _preparation(self, source: Table, actions: SaveActions) -> dict[str, Any]:
         custom = self._options.data_save_mode is DataSaveMode.CUSTOM_PROCESSING and not self._request.continuing
-        statement = self._sink.fill_statement(self._options.custom_sql or "", source) if custom else None
-        return {"drop": actions.drop, "truncate": actions.truncate, "custom_sql": statement}
+        names = placeholder_names(source) if custom else None
+        return {"drop": actions.drop, "truncate": actions.truncate, "custom_sql": names}
 
     def _key(self, source: Table) -> tuple[str, ...]:
         named = fill_names(self._options.primary_keys, source)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar
 
+from tailrace.model.abilities import Identity
 from tailrace.model.errors import TailraceError, TransientError
 from tailrace.model.tables import Table, TableId
 
@@ -45,6 +46,9 @@ class Session(ABC):
     @abstractmethod
     def read_tables(self, ids: Sequence[TableId]) -> dict[TableId, Table]:
         """The definitions of those tables or views that exist, in a number of queries that does not grow with them."""
+
+    def identity(self) -> Identity:
+        return Identity(self.location)
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'

@@ -1,6 +1,5 @@
 """The part of a database sink that is the same in every dialect."""
 
-import hashlib
 import re
 import time
 from abc import ABC, abstractmethod
@@ -18,9 +17,10 @@ from tailrace.connectors.sql.parameters import parameter_values
 from tailrace.connectors.sql.planning import Planner, matching_column
 from tailrace.connectors.sql.prepared import PreparedTransactions, TransactionId
 from tailrace.connectors.sql.source import S, SqlSource
-from tailrace.connectors.sql.statements import bind, quoted_parts
+from tailrace.connectors.sql.statements import RowStatement, bind, fill_statement
+from tailrace.connectors.sql.steps import Steps
 from tailrace.connectors.targets import fill_placeholders
-from tailrace.model.abilities import Written
+from tailrace.model.abilities import Identity, Written
 from tailrace.model.connectors import SinkRequest
 from tailrace.model.errors import LostRows, Problem, TailraceError, TransientError, UsageError
 from tailrace.model.tables import Column, ForeignKey, Table, TableId
@@ -98,6 +98,14 @@ class SqlSink(ABC, Generic[S]):
     def drop_foreign_key(self, table: TableId, key: ForeignKey) -> str:
         return f"ALTER TABLE {self.session.name(table)} DROP CONSTRAINT {self.session.quote(key.name)}"
 
+    def add_unchecked(self, statement: str, doing: str) -> None:
+        """Adds a foreign key without looking at the rows that are there, if the dialect can."""
+        self.run_ddl(statement, doing)
+
+    def own_rows(self, table: Table) -> str:
+        """The table's name for a DELETE that must reach no other table."""
+        return self.session.name(table.id)
+
     def database_exists(self) -> bool:
         return True
 
@@ -132,6 +140,12 @@ class SqlSink(ABC, Generic[S]):
     def close(self) -> None:
         self.session.close()
 
+    def identity(self) -> Identity | None:
+        return self.session.identity() if self.database_exists() else None
+
+    def locks_until_commit(self) -> bool:
+        return self.options.is_exactly_once
+
     def target_id(self, table: Table) -> TableId:
         options = self.options
         # Split before filling, so that a dot in a source's name stays in the name.
@@ -142,24 +156,6 @@ class SqlSink(ABC, Generic[S]):
         )
         id = self.place(table.id, database or None, schema and options.field_ide.apply(schema), name)
         return replace(id, name=options.field_ide.apply(f"{options.table_prefix}{id.name}{options.table_suffix}"))
-
-    def fill_statement(self, sql: str, table: Table) -> str:
-        """Placeholders in the user's SQL. A name goes in as a name, or as text inside quotes, and never as SQL."""
-
-        def fill(part: str, quoted: bool) -> str:
-            if not quoted:
-                return fill_placeholders(
-                    part, table, lambda name: name if re.fullmatch(r"[\w.]+", name) else self.session.quote(name)
-                )
-            if part[0] == "'":
-                return fill_placeholders(part, table, lambda name: self.session.literal(name).partition("'")[2][:-1])
-            return (
-                fill_placeholders(part, table, lambda name: name.replace(part[0], part[0] * 2))
-                if part[0] in '"`'
-                else part
-            )
-
-        return "".join(fill(part, index % 2 == 1) for index, part in enumerate(quoted_parts(sql)))
 
     def existing_tables(self, ids: Sequence[TableId]) -> dict[TableId, Table]:
         return self.session.read_tables(ids) if self.database_exists() else {}
@@ -175,11 +171,14 @@ class SqlSink(ABC, Generic[S]):
             return Planner(self, request).plan()
         destinations = []
         for table in request.tables:
-            statement = bind(self.fill_statement(self.options.query, table), table, self.session.parameter)
-            details = {"query": statement.sql, "parameters": statement.columns}
-            unnamed = replace(table, id=TableId(f"the sink's query for {table.id.path}"))
-            destinations.append(Destination(table.id, unnamed, table.column_names, details=details))
+            self._row_statement(table)
+            # Its query and the source's may hold secrets, so neither goes into a checkpoint.
+            unnamed = replace(table, id=TableId(f"the sink's query for {table.id.path}"), details={})
+            destinations.append(Destination(table.id, unnamed, table.column_names, details={"query": True}))
         return destinations
+
+    def _row_statement(self, source: Table) -> RowStatement:
+        return bind(fill_statement(self.session, self.options.query or "", source), source, self.session.parameter)
 
     def claim(self, run: Run) -> list[Receipt]:
         if not (self.database_exists() and self.ledger.exists()):
@@ -196,28 +195,21 @@ class SqlSink(ABC, Generic[S]):
         return self.ledger.receipts(run)
 
     def _roll_back_prepared(self, run: Run) -> None:
-        if self.options.is_exactly_once and (transactions := self.prepared_transactions()):
-            for id in transactions.pending():
-                if id.run == run.id:
-                    transactions.rollback(id)
+        """Whatever the options say now, since the run may have begun with `is_exactly_once`."""
+        if (transactions := self.prepared_transactions()) is None:
+            return
+        try:
+            pending = transactions.pending()
+        except TailraceError as error:
+            if self.options.is_exactly_once or isinstance(error, TransientError):
+                raise
+            return  # An account that may not list them has prepared none.
+        for id in pending:
+            if id.run == run.id:
+                transactions.rollback(id)
 
     def prepare(self, run: Run, destinations: Sequence[Destination]) -> None:
-        with self.session.transaction():
-            for flag in ("drop", "truncate"):
-                ids = dict.fromkeys(each.table.id for each in destinations if each.details.get(flag))
-                if ids:
-                    self.empty_tables(list(ids), drop=flag == "drop")
-        done: set[str] = set()
-        for destination in destinations:
-            # One transaction for each table, since thousands of tables would exhaust the server's lock table.
-            with self.session.transaction():
-                for statement in destination.details.get("create", ()):
-                    if statement not in done:
-                        done.add(statement)
-                        self.run_ddl(statement, f"create {destination.table.id}")
-            self._run_steps(run, destination, "suspend", "suspend a foreign key of")
-            if script := destination.details.get("custom_sql"):
-                self._run_once(run, script, "run custom_sql", self.run_script)
+        Steps(self, run).prepare(destinations)
 
     def write(self, unit: Unit, destination: Destination, batches: Iterable[pa.RecordBatch]) -> Receipt:
         if "query" in destination.details:
@@ -253,12 +245,13 @@ class SqlSink(ABC, Generic[S]):
         return receipt
 
     def _run_for_each_row(self, destination: Destination, batches: Iterable[pa.RecordBatch]) -> int:
-        columns = [destination.table.column(name) for name in destination.details["parameters"]]
+        statement = self._row_statement(replace(destination.table, id=destination.source))
+        columns = [destination.table.column(name) for name in statement.columns]
         rows = 0
         for batch in batches:
             values = [self.parameter_values(batch[column.name], column) for column in columns]
             parameters = zip(*values, strict=True) if values else [()] * batch.num_rows
-            self.session.execute_many(destination.details["query"], parameters, "run the sink's query")
+            self.session.execute_many(statement.sql, parameters, "run the sink's query")
             rows += batch.num_rows
         return rows
 
@@ -286,34 +279,38 @@ class SqlSink(ABC, Generic[S]):
     def clear(self, run: Run, destination: Destination) -> None:
         with self.session.transaction():
             self.ledger.hold(run, epoch=0)
-            self.session.execute(f"DELETE FROM {self.session.name(destination.table.id)}")
+            self.session.execute(f"DELETE FROM {self.own_rows(destination.table)}")
 
     def complete(self, run: Run, destination: Destination) -> None:
-        self._run_steps(run, destination, "constraints", "add a key to")
-        if self.options.create_index:
-            self._run_steps(run, destination, "indexes", "build an index (which create_index=false would skip) on")
-        self._run_steps(run, destination, "sequences", "move the sequence of")
+        Steps(self, run).complete(destination)
 
-    def finish(self, run: Run, destinations: Sequence[Destination]) -> None:
-        for destination in destinations:
-            self._run_steps(run, destination, "foreign_keys", "add a foreign key to")
+    def finish(self, run: Run, destinations: Sequence[Destination]) -> list[str]:
+        return Steps(self, run).finish(destinations)
 
-    def _run_steps(self, run: Run, destination: Destination, stage: str, doing: str) -> None:
-        for statement in destination.details.get(stage, ()):
-            self._run_once(run, statement, f"{doing} {destination.table.id}", self.run_ddl)
+    def lost(self, prepared: Sequence[tuple[Destination, int]]) -> list[Destination]:
+        if self.options.query:
+            return []
+        existing = self.existing_tables([each.table.id for each, _ in prepared])
+        return [each for each, rows in prepared if each.table.id not in existing or (rows and self._is_empty(each))]
 
-    def _run_once(self, run: Run, statement: str, doing: str, execute: Callable[[str, str], None]) -> None:
-        step = "step-" + hashlib.sha256(statement.encode()).hexdigest()[:19]
-        with self.session.transaction(doing):
-            self.ledger.hold(run, epoch=0)
-            if not self.ledger.has_step(run, step):
-                execute(statement, doing)
-                self.ledger.record_step(run, step)
+    def _is_empty(self, destination: Destination) -> bool:
+        try:
+            return not self.has_rows(destination.table.id)
+        except TailraceError as error:
+            if not error.problems[0].code.endswith(".privilege"):
+                raise
+            return False  # Appending needs no SELECT.
+
+    def abandon(
+        self, run: Run, prepared: Sequence[Destination], planned: Sequence[Destination], *, discard: bool
+    ) -> list[str]:
+        return Steps(self, run).abandon(prepared, planned, discard=discard) if self.database_exists() else []
 
     def release(self, run: Run) -> None:
-        if self.database_exists() and self.ledger.exists():
+        if self.database_exists():
             self._roll_back_prepared(run)
-            self.ledger.forget(run)
+            if self.ledger.exists():
+                self.ledger.forget(run)
 
     def read_back(self, tables: Sequence[Table]) -> list[Written | None]:
         if self.options.query:
