@@ -1,10 +1,12 @@
+import sqlite3
 from collections import Counter
 from contextlib import closing
 
 import pytest
 
 import tailrace
-from tests.support import contents, crashing_at, parquet_contents
+from tailrace.jobfile.urls import job_between
+from tests.support import contents, crashing_at, parquet_contents, parquet_rows
 
 pytestmark = pytest.mark.usefixtures("spark")
 
@@ -14,7 +16,7 @@ def source(request):
     database = request.getfixturevalue(request.param)()
     moment = "timestamp(6)" if request.param == "postgres" else "datetime(6)"
     database.execute(f"CREATE TABLE t (id int PRIMARY KEY, v int, updated_at {moment})")
-    database.execute("INSERT INTO t VALUES (1, 1, '2030-01-01 08:00:00'), (2, 2, '2030-01-01 09:00:00')")
+    database.execute("INSERT INTO t VALUES (1, 1, '2020-01-01 08:00:00'), (2, 2, '2020-01-01 09:00:00')")
     return database
 
 
@@ -22,12 +24,12 @@ def test_read_5_a_late_commit_and_a_tie_are_both_delivered_once(source, postgres
     target = postgres()
     with closing(source.connect()) as late, late.cursor() as transaction:
         transaction.execute("BEGIN")
-        transaction.execute("INSERT INTO t VALUES (3, 3, '2030-01-01 10:00:00')")
-        source.execute("INSERT INTO t VALUES (4, 4, '2030-01-01 10:00:01.000001')")
+        transaction.execute("INSERT INTO t VALUES (3, 3, '2020-01-01 10:00:00')")
+        source.execute("INSERT INTO t VALUES (4, 4, '2020-01-01 10:00:01.000001')")
         tailrace.sync(source.url, target.url, cursor="updated_at")
         transaction.execute("COMMIT")
-    source.execute("INSERT INTO t VALUES (5, 5, '2030-01-01 10:00:01.000001'), (6, 6, NULL)")
-    source.execute("UPDATE t SET v = -1, updated_at = '2030-01-01 11:00:00' WHERE id = 1")
+    source.execute("INSERT INTO t VALUES (5, 5, '2020-01-01 10:00:01.000001'), (6, 6, NULL)")
+    source.execute("UPDATE t SET v = -1, updated_at = '2020-01-01 11:00:00' WHERE id = 1")
 
     second = tailrace.sync(source.url, target.url, cursor="updated_at")
 
@@ -38,7 +40,7 @@ def test_read_5_a_late_commit_and_a_tie_are_both_delivered_once(source, postgres
 def test_read_5_the_cursor_moves_only_after_the_target_commits(source, postgres):
     target = postgres()
     tailrace.sync(source.url, target.url, cursor="updated_at")
-    source.execute("INSERT INTO t VALUES (3, 3, '2030-01-02 00:00:00'), (4, 4, '2030-01-03 00:00:00')")
+    source.execute("INSERT INTO t VALUES (3, 3, '2020-01-02 00:00:00'), (4, 4, '2020-01-03 00:00:00')")
     target.execute("ALTER TABLE t ADD CONSTRAINT refusing CHECK (id <> 3)")
     with pytest.raises(tailrace.TailraceError, match="refusing"):
         tailrace.sync(source.url, target.url, cursor="updated_at")
@@ -104,3 +106,41 @@ def test_unusable_cursors_are_all_refused_before_any_write(postgres):
         tailrace.sync(source.url, target.url, cursor="at")
 
     assert target.query("SELECT FROM pg_tables WHERE schemaname = 'public'") == []
+
+
+def test_a_time_in_the_future_does_not_stop_later_changes(source, postgres):
+    target = postgres()
+    source.execute("INSERT INTO t VALUES (3, 3, '2099-01-01 00:00:00')")
+    first = tailrace.sync(source.url, target.url, cursor="updated_at")
+    source.execute("UPDATE t SET v = -1, updated_at = '2020-02-01 00:00:00' WHERE id = 1")
+
+    tailrace.sync(source.url, target.url, cursor="updated_at")
+
+    assert contents(target, "t") == contents(source, "t")
+    assert any("2099-01-01" in note for note in first.notes)
+
+
+def test_appending_doubles_nothing_while_there_is_no_highest_value(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "a.db", isolation_level=None)) as source:
+        source.execute("CREATE TABLE t (id int, at datetime)")
+        for values in ("(1, NULL), (2, '2099-01-01 00:00:00')", "(3, '2098-01-01 00:00:00')", "(4, datetime('now'))"):
+            source.execute(f"INSERT INTO t VALUES {values}")
+            tailrace.sync(
+                f"sqlite:///{tmp_path}/a.db", f"{tmp_path}/lake?format=parquet", cursor="at", cursor_lookback=0
+            )
+
+    assert sorted(id for id, _ in parquet_rows(tmp_path / "lake")) == [1, 4]
+
+
+def test_a_transaction_that_commits_just_after_the_snapshot_keeps_its_age(postgres):
+    database = postgres()
+    database.execute("CREATE TABLE t (id int PRIMARY KEY, at timestamptz)")
+    block = job_between(database.url, "unused.csv").sources[0]
+    with closing(database.connect()) as late, late.cursor() as transaction, closing(block.open()) as reader:
+        transaction.execute("BEGIN; INSERT INTO t VALUES (1, now()); SELECT pg_sleep(0.3)")
+        (table,) = reader.discover().tables
+        reader.pin_snapshot([table])
+        transaction.execute("COMMIT")
+        reader.session.query("SELECT pg_stat_clear_snapshot()")
+
+        assert reader.cursor_mark(table, "at").open_seconds >= 0.3

@@ -10,7 +10,7 @@ from tailrace.model.tables import Column, Table, TableId
 from tailrace.model.types import DataType, Kind
 from tailrace.model.work import CursorRange
 from tailrace.plan.capacity import count_lanes, pack_size, share_among
-from tailrace.plan.cursors import SavedCursor, cursor_range, next_cursor
+from tailrace.plan.cursors import SavedCursor, cursor_notes, cursor_range, next_cursor
 from tailrace.plan.pipelines import Edge, plan_pipelines
 from tests.support import job_file
 
@@ -67,3 +67,21 @@ def test_a_cursor_never_moves_back():
     saved = SavedCursor("id", CursorMark("100", None))
 
     assert next_cursor(Table(TableId("t"), (ID,)), ID, saved, CursorMark("99", None)).mark.highest == "100"
+
+
+@pytest.mark.parametrize(("lookback", "kept"), [(None, False), (0, True)])
+def test_a_saved_time_in_the_future_is_forgotten_unless_rows_would_double(lookback, kept):
+    past, future = "2020-01-01 00:00:00+00:00", "2099-01-01 00:00:00+00:00"
+    saved, now = SavedCursor("at", CursorMark(future, None)), CursorMark(past, None, limit=past)
+
+    following = next_cursor(Table(TableId("t"), (AT,)), AT, saved, now, lookback)
+
+    assert cursor_range(AT, saved, now, lookback).after == (future if kept else None)
+    assert following.mark.highest == (future if kept else past)
+
+
+def test_unseen_transactions_are_noted_unless_a_lookback_is_set():
+    table, mark = Table(TableId("t"), (ID,)), CursorMark("1", 0.0, missing_privilege="PROCESS")
+
+    assert "Without PROCESS" in next(cursor_notes(table, ID, mark, None))
+    assert not list(cursor_notes(table, ID, mark, 600))

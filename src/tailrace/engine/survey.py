@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path
 from typing import cast
 
 from tailrace.engine.flows import Flow, FlowPlan, PipelineState, Splitting
+from tailrace.engine.overwriting import refuse_overwriting
 from tailrace.engine.stores import Stores
 from tailrace.jobfile.job import Job, Route
 from tailrace.model.abilities import Incremental, Snapshotting
-from tailrace.model.connectors import SinkRequest
+from tailrace.model.connectors import Sink, SinkRequest
 from tailrace.model.errors import Problem, TailraceError, UsageError, combined, refuse
 from tailrace.model.tables import Json, Table, TableId
 from tailrace.model.types import DataType
 from tailrace.model.work import Destination, SplitPlan, SplitRequest
 from tailrace.plan.capacity import Share, count_lanes, split_rows
-from tailrace.plan.cursors import cursor_column, cursor_range, next_cursor
+from tailrace.plan.cursors import cursor_column, cursor_notes, cursor_range, next_cursor
 from tailrace.plan.pipelines import Edge, Pipeline
 from tailrace.plan.routes import choose_route
 
@@ -117,29 +117,51 @@ class Survey:
         known = {(flow.edge, flow.destination.source) for flow in self._state.flows}
         shared = len(edges) > 1 or [block.location for block in self._job.sinks].count(sink.location) > 1
         incremental = terms.cursor is not None and terms.lookback != 0
+        occupied = self._occupied(sink.location)
         plans = []
-        for edge, continuing in product(edges, (True, False)):
+        for continuing, edge in product((True, False), edges):
             tables = tuple(
                 table
                 for table in self._tables[edge.source].values()
                 if (edge, table.id) not in known and self._is_continuing(edge, table) == continuing
             )
             destinations = sink.plan(SinkRequest(tables, shared, incremental, continuing)) if tables else []
-            for table, destination in zip(tables, destinations, strict=True):
-                self._refuse_overwriting_source(edge, destination)
-                plans.append(FlowPlan(edge, _columns(table), destination))
+            if continuing:
+                occupied |= {destination.place for destination in destinations}
+            elif any(destination.place in occupied for destination in destinations):
+                destinations = self._joining(sink, SinkRequest(tables, shared, incremental), destinations, occupied)
+            plans += [FlowPlan(edge, _columns(table), each) for table, each in zip(tables, destinations, strict=True)]
+        for read, found in self._tables.items() if plans else ():
+            refuse_overwriting(self._stores.sources[read], found, sink, [plan.destination for plan in plans])
         return plans
+
+    def _saved_flows(self, location: str) -> list[Flow]:
+        return [flow for flow in self._state.flows if self._stores.sinks[flow.edge.sink].location == location]
+
+    def _occupied(self, location: str) -> set[str]:
+        """The targets in a store that this job has filled, or has begun to."""
+        here = {number for number, sink in self._stores.sinks.items() if sink.location == location}
+        filled = {place for number, place in self._state.filled_targets() if number in here}
+        return filled | {flow.destination.place for flow in self._saved_flows(location)}
+
+    def _joining(
+        self, sink: Sink, request: SinkRequest, planned: list[Destination], occupied: set[str]
+    ) -> list[Destination]:
+        """Plans again, so that a table that has appeared since adds its rows to an occupied target."""
+        late = {each.source: each.place for each in planned if each.place in occupied}
+        for flow in self._saved_flows(sink.location):
+            may_be_emptied = flow.stage is None or (flow.destination.owned and flow.stage != "complete")
+            if may_be_emptied and flow.destination.place in late.values():
+                raise StaleProgress.because(self._job, f"a further table now fills {flow.destination.place}")
+        destinations: dict[TableId, Destination] = {}
+        for joins in (True, False):
+            if tables := tuple(table for table in request.tables if (table.id in late) == joins):
+                again = replace(request, tables=tables, shared=request.shared or joins, continuing=joins)
+                destinations |= {each.source: each for each in sink.plan(again)}
+        return [destinations[table.id] for table in request.tables]
 
     def _is_continuing(self, edge: Edge, table: Table) -> bool:
         return self._terms.continuing and self._state.was_filled(edge, table.id)
-
-    def _refuse_overwriting_source(self, edge: Edge, destination: Destination) -> None:
-        location = self._stores.sinks[edge.sink].location
-        for number, tables in self._tables.items():
-            read = self._stores.sources[number].location
-            if (read == location and destination.table.id in tables) or _overlap(read, destination.details.get("path")):
-                what = f"{destination.table.id} in {location} is both read and written by this job."
-                raise UsageError(Problem("target.is-source", what, "Choose another target."))
 
     def _unlike_unions(self, plans: list[FlowPlan]) -> Iterator[Problem]:
         """Only one of the tables that fill a target gets to create it, so they must agree on its types."""
@@ -181,7 +203,8 @@ class Survey:
             if saved and saved.column != column.name:
                 raise StaleProgress.because(self._job, f"its cursor was {saved.column}")
             mark = cast(Incremental, source).cursor_mark(table, column.name)
-            following = next_cursor(table, column, saved, mark)
+            following = next_cursor(table, column, saved, mark, self._terms.lookback)
+            self.notes += cursor_notes(table, column, mark, self._terms.lookback)
             cursor = cursor_range(column, saved, mark, self._terms.lookback)
         # Splits that a write can upset are safe only where the table can start again.
         request = SplitRequest(self.rows_per_split, self.lanes, not plan.destination.owned, cursor)
@@ -195,14 +218,6 @@ class Survey:
         source, sink = self._stores.sources[flow.edge.source], self._stores.sinks[flow.edge.sink]
         self.routes[flow.number] = choose_route(self._job.env, source, self.table(flow), sink, flow.destination)
         self.notes += flow.destination.notes
-
-
-def _overlap(read: str, written: str | None) -> bool:
-    """Whether two local paths are the same, or one holds the other."""
-    if written is None or not Path(read).is_absolute():
-        return False
-    target = Path(written).resolve()
-    return target.is_relative_to(read) or Path(read).is_relative_to(target)
 
 
 def _columns(table: Table) -> tuple[tuple[str, str], ...]:

@@ -5,6 +5,7 @@ again some way below the last run's highest value, and upserts.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -41,24 +42,34 @@ def cursor_column(table: Table, name: str) -> Column:
     return column
 
 
-def next_cursor(table: Table, column: Column, saved: SavedCursor | None, mark: CursorMark) -> SavedCursor:
-    """What to save once the run is committed. It never moves back, even if the newest rows were deleted."""
-    if mark.highest is None:
-        return saved or SavedCursor(column.name, mark)
+def next_cursor(
+    table: Table, column: Column, saved: SavedCursor | None, mark: CursorMark, lookback: float | None = None
+) -> SavedCursor:
+    """What to save once the run is committed. It does not move back when the newest rows are deleted."""
     try:
-        highest = _value(mark.highest, column)
+        values = [text for text in (mark.highest, _last(column, saved, mark, lookback)) if text is not None]
+        highest = max(values, key=lambda text: _value(text, column), default=None)
     except (ValueError, ArithmeticError):
         what = f"The highest value of {table.id}.{column.name} is {mark.highest}, so no later change could pass it."
         raise UsageError(Problem("cursor.value", what, "Choose another cursor column.")) from None
-    if saved and saved.mark.highest and _value(saved.mark.highest, column) > highest:  # type: ignore[operator]
-        return SavedCursor(column.name, CursorMark(saved.mark.highest, mark.open_seconds))
-    return SavedCursor(column.name, mark)
+    return SavedCursor(column.name, CursorMark(highest, mark.open_seconds))
+
+
+def cursor_notes(table: Table, column: Column, mark: CursorMark, lookback: float | None) -> Iterator[str]:
+    if mark.future:
+        fate = "are not copied until their time comes" if lookback == 0 else "are read again by every run"
+        yield f"{table.id}.{column.name} holds times in the future, up to {mark.future}. Those rows {fate}."
+    if mark.missing_privilege and lookback is None:
+        yield (
+            f"Without {mark.missing_privilege}, the age of other accounts' transactions cannot be seen, so a long "
+            "one's rows may be missed. Grant it, or set --cursor-lookback above your longest transaction."
+        )
 
 
 def cursor_range(column: Column, saved: SavedCursor | None, now: CursorMark, lookback: float | None) -> CursorRange:
-    last = saved.mark.highest if saved else None
+    last = _last(column, saved, now, lookback)
     if lookback == 0:
-        return CursorRange(column.name, last, now.highest or last)
+        return CursorRange(column.name, last, now.highest or last, append_only=True, continued=saved is not None)
     if saved is None or last is None:
         return CursorRange(column.name, None)
     value, open_seconds = _value(last, column), saved.mark.open_seconds
@@ -72,6 +83,14 @@ def cursor_range(column: Column, saved: SavedCursor | None, now: CursorMark, loo
         return CursorRange(column.name, None)
     text = after.date().isoformat() if column.type.kind is Kind.DATE else after.isoformat(" ", "microseconds")
     return CursorRange(column.name, text)
+
+
+def _last(column: Column, saved: SavedCursor | None, now: CursorMark, lookback: float | None) -> str | None:
+    """A saved time that lies in the future is forgotten, unless reading again would double rows."""
+    last = saved.mark.highest if saved else None
+    if last and now.limit and lookback != 0 and datetime.fromisoformat(last) > datetime.fromisoformat(now.limit):
+        return None
+    return last
 
 
 def _value(text: str, column: Column) -> Decimal | datetime:

@@ -113,7 +113,7 @@ def test_a_keyless_table_splits_by_hash_and_notices_a_write(either):
 @pytest.mark.parametrize(
     ("type", "values"),
     [
-        ("timestamp(6)", ["'2030-01-01 00:00:00.000001'", "'2030-01-01 00:00:00.000002'"]),
+        ("timestamp(6)", ["'2020-01-01 00:00:00.000001'", "'2020-01-01 00:00:00.000002'"]),
         ("bigint unsigned", ["18446744073709551614", "18446744073709551615"]),
         ("float", ["0.1", "0.7"]),
         ("varbinary(2)", ["X'01'", "X'FF'"]),

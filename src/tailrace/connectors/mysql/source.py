@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -133,8 +134,27 @@ class MySqlSource(ChecksummingSource[MySqlSession]):
         forms = (expressions.fingerprint_form(column, self.session.server.flavor) for column in table.columns)
         return f"mysql-md5-1({','.join(forms)})"
 
+    def cascades(self, known: Sequence[TableId]) -> list[tuple[TableId, TableId]]:
+        rows = self.session.query(
+            "SELECT referenced_table_name, unique_constraint_schema, table_name, constraint_schema "
+            "FROM information_schema.referential_constraints WHERE delete_rule NOT IN ('RESTRICT', 'NO ACTION')"
+        )
+        spelled = {self.session.server.fold(id.path): id for id in known}
+
+        def table(name: str, database: str) -> TableId:
+            id = TableId(name, database=database)
+            return spelled.get(self.session.server.fold(id.path), id)
+
+        return [(table(*row[:2]), table(*row[2:])) for row in rows]
+
+    def clock(self) -> datetime:
+        return datetime.fromtimestamp(float(self.session.query("SELECT unix_timestamp(now(6))")[0][0]), UTC)
+
+    def missing_privilege(self) -> str | None:
+        return None if Grants(self.session).allow("PROCESS", TableId("")) else "PROCESS"
+
     def open_seconds(self) -> float | None:
-        if not Grants(self.session).allow("PROCESS", TableId("")):
+        if self.missing_privilege():
             return 0.0
         # InnoDB gives the start in the machine's zone, and in whole seconds.
         with self.session.setting("time_zone = 'SYSTEM'"):
