@@ -12,7 +12,7 @@ from pydantic import AliasChoices, Field, PositiveInt
 from tailrace.connectors.registry import connector_for_url, connector_named
 from tailrace.jobfile.document import Section, read_document
 from tailrace.jobfile.job import Env, Job, SinkBlock, SourceBlock
-from tailrace.jobfile.validation import Validator, option_names
+from tailrace.jobfile.validation import FLAGS, Validator, option_names
 from tailrace.jobfile.variables import Variables
 from tailrace.model.connectors import Connector, Role
 from tailrace.model.errors import Problem, UsageError, refuse
@@ -62,7 +62,9 @@ def load_job(
     validator.problems += [*variables.problems, *_shape_problems(document)]
     section = document.get("env")
     section = section if isinstance(section, Section) else Section()
-    section |= {name: value for name, value in (settings or {}).items() if value is not None}
+    flags = {name: value for name, value in (settings or {}).items() if value is not None}
+    if validator.validate(Env, flags, FLAGS):
+        section |= flags
     env = validator.validate(Env, section, "env")
     sources = [
         SourceBlock(connector, options, wiring.plugin_output, wiring.parallelism, where)

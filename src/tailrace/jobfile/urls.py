@@ -9,7 +9,7 @@ from typing import Any
 from tailrace.connectors.registry import connector_for_url
 from tailrace.jobfile.job import Env, Job, SinkBlock, SourceBlock
 from tailrace.jobfile.loading import job_name, load_job
-from tailrace.jobfile.validation import Validator
+from tailrace.jobfile.validation import FLAGS, Validator
 from tailrace.jobfile.variables import Variables
 from tailrace.model import secrets
 from tailrace.model.connectors import Connector, Role
@@ -38,7 +38,7 @@ def job_between(
         return connector, validator.validate(connector.options_for(role), options, role)
 
     given = {key: value for key, value in (settings or {}).items() if value is not None}
-    env = validator.validate(Env, given, "sync")
+    env = validator.validate(Env, given, FLAGS)
     globs = _globs(tables)
     reading = SourceBlock(*block(urls[0], "source", tables=globs))
     save_mode = DataSaveMode.DROP_DATA if replace else DataSaveMode.ERROR_WHEN_DATA_EXISTS
@@ -86,9 +86,7 @@ def job_to_verify(
     if "://" in source:
         raise UsageError(Problem("verify.usage", "There is no target to compare.", "Give two URLs, or one job file."))
     job = load_job(Path(source), variables, settings=settings)
-    narrowed = {"tables": tuple(_globs(tables))} if tables else {}
-    sources = (with_fields(block, options=block.options.model_copy(update=narrowed)) for block in job.sources)
-    return with_fields(job, sources=tuple(sources))
+    return with_fields(job, verified_tables=tuple(_globs(tables)) if tables else ())
 
 
 def _globs(tables: str | Sequence[str]) -> list[str]:

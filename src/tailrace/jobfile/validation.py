@@ -13,6 +13,9 @@ from tailrace.model.options import Choice, Options
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
+FLAGS = "--"
+"""The label of options that were given as flags."""
+
 
 def option_names(model: type[Options]) -> dict[str, str]:
     """Every spelling that a job may use, the preferred one first, and its field."""
@@ -36,7 +39,8 @@ class Validator:
         except ValidationError as invalid:
             for error in invalid.errors():
                 spelling, where = _as_written(model, given, error["loc"])
-                name, message = ".".join((label, *spelling)), error["msg"].removeprefix("Value error, ")
+                name = FLAGS + "-".join(spelling).replace("_", "-") if label == FLAGS else ".".join((label, *spelling))
+                message = error["msg"].removeprefix("Value error, ")
                 what = f"{name} is required." if error["type"] == "missing" else f"{name}: {message}."
                 self.problems.append(Problem("option.invalid", what, where=where))
         return None

@@ -1,15 +1,17 @@
 """Finds what to compare: each target table with the source tables that fill it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from tailrace.engine.stores import Stores
+from tailrace.jobfile.job import Job
 from tailrace.model.abilities import Checksumming, Snapshotting, Verifiable, Written
 from tailrace.model.connectors import Source
 from tailrace.model.errors import Problem, TailraceError
 from tailrace.model.tables import Table, TableId
 from tailrace.plan.pipelines import Edge, Pipeline
 from tailrace.verification.hashing import View
+from tailrace.verification.targets import flows_of, is_chosen
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,13 @@ class Pair:
         return self.sources[0].table.id
 
     @property
+    def unrepairable(self) -> str | None:
+        """The reason, if there is one."""
+        if len(self.sources) > 1:
+            return "several tables fill it"
+        return "it lacks a column" if self.missing_columns else None
+
+    @property
     def views(self) -> tuple[View, ...]:
         assert self.target is not None
         return tuple(map(View.between, self.sources[0].table.columns, self.target.table.columns))
@@ -53,27 +62,27 @@ class Pair:
         return len(schemes) == 1 and None not in schemes
 
 
-def find_pairs(pipeline: Pipeline, stores: Stores, readers: list[Source]) -> Iterator[Pair]:
+def find_pairs(job: Job, pipeline: Pipeline, stores: Stores, readers: list[Source]) -> list[Pair]:
     """Adds the targets' readers to `readers`, for the caller to close."""
-    tables = {}
+    every = list(flows_of(job, pipeline, stores))
+    wanted = {address for _, table, address in every if is_chosen(job, table.id)}
+    chosen = [(edge, table, address) for edge, table, address in every if address in wanted]
     for number, source in stores.sources.items():
-        tables[number] = source.discover().tables
-        _pin(source, tables[number])
+        _pin(source, [table for edge, table, _ in chosen if edge.source == number])
+    by_target: dict[Hashable, Pair] = {}
     for number, sink in stores.sinks.items():
         if not isinstance(sink, Verifiable):
             raise TailraceError(Problem("verify.sink", f"{sink.location} cannot be read back."))
-        flows = [(edge, table) for edge in pipeline.edges if edge.sink == number for table in tables[edge.source]]
-        found = sink.read_back([table for _, table in flows])
+        flows = [flow for flow in chosen if flow[0].sink == number]
+        found = sink.read_back([table for _, table, _ in flows]) if flows else []
         sink.close()
         for reader in {id(each.reader): each.reader for each in found if each}.values():
             readers.append(reader)
             _pin(reader, [each.table for each in found if each and each.reader is reader])
-        by_target: dict[object, Pair] = {}
-        for (edge, table), written in zip(flows, found, strict=True):
+        for (edge, table, where), written in zip(flows, found, strict=True):
             pair = _pair(edge, stores.sources[edge.source], table, written)
-            where = (written.reader.location, written.table.id) if written else (edge, table.id)
             by_target[where] = _united(by_target[where], pair) if where in by_target else pair
-        yield from by_target.values()
+    return list(by_target.values())
 
 
 def _pin(reader: Source, tables: Sequence[Table]) -> None:
@@ -92,7 +101,8 @@ def _pair(edge: Edge, source: Source, table: Table, written: Written | None) -> 
 
 
 def _united(first: Pair, second: Pair) -> Pair:
-    if first.target and second.target and first.target.table.column_names != second.target.table.column_names:
+    if len({pair.target and pair.target.table.column_names for pair in (first, second)}) > 1:
         what = f"{first.id} and {second.id} fill one target with different columns, so they cannot be compared with it."
         raise TailraceError(Problem("verify.union", what))
-    return replace(first, sources=first.sources + second.sources)
+    missing = tuple(dict.fromkeys(first.missing_columns + second.missing_columns))
+    return replace(first, sources=first.sources + second.sources, missing_columns=missing)

@@ -17,22 +17,25 @@ from tailrace.engine.stores import Stores
 from tailrace.jobfile.job import Job
 from tailrace.model.abilities import Repairable
 from tailrace.model.errors import TailraceError
-from tailrace.model.options import DataSaveMode, SchemaSaveMode
 from tailrace.model.tables import Table
 from tailrace.model.work import Destination
 from tailrace.plan.pipelines import Edge
 from tailrace.spark.jobs import SparkJobs
 from tailrace.spark.tasks import as_tailrace_error
 from tailrace.values import Fitter, from_text
+from tailrace.verification.cascades import reached_outside
 from tailrace.verification.comparing import Comparison
 from tailrace.verification.diffing import Diff
 from tailrace.verification.hashing import Hashes
 from tailrace.verification.pairs import Pair
 from tailrace.verification.scans import Scan
+from tailrace.verification.targets import overwriting
 
 
 class Repairer:
-    def __init__(self, job: Job, stores: Stores, jobs: SparkJobs) -> None:
+    def __init__(self, job: Job, stores: Stores, jobs: SparkJobs, pairs: Sequence[Pair]) -> None:
+        """`pairs` are all that were compared, the equal ones too."""
+        self._pairs = pairs
         self._job = job
         self._stores = stores
         self._jobs = jobs
@@ -44,9 +47,8 @@ class Repairer:
         recopied: dict[Edge, list[Table]] = {}
         for comparison in comparisons:
             pair, diff = comparison.pair, comparison.diff
-            if len(pair.sources) > 1 or pair.missing_columns:
-                reason = "it lacks a column" if pair.missing_columns else "several tables fill it"
-                self.notes.append(f"The target of {pair.id} was not repaired, because {reason}.")
+            if pair.unrepairable:
+                self.notes.append(f"The target of {pair.id} was not repaired, because {pair.unrepairable}.")
             elif diff and pair.key and isinstance(self._stores.sinks[pair.edge.sink], Repairable):
                 steps += [partial(self._delete, pair, diff.extra_keys), partial(self._write, comparison, diff)]
             else:
@@ -63,6 +65,12 @@ class Repairer:
     def _delete(self, pair: Pair, fingerprints: pa.Table | None) -> None:
         if pair.target and fingerprints:
             target = pair.target.table
+            if outside := reached_outside(pair.target, self._pairs):
+                self.notes.append(
+                    f"No rows were deleted from {target.id}, because a foreign key would carry that into "
+                    f"{', '.join(map(str, outside))}, which this repair does not cover."
+                )
+                return
             columns = [target.columns[place] for place in pair.key]
             texts = [fingerprints[f"k{place}"].combine_chunks() for place in pair.key]
             keys = {column.name: from_text(text, column.type) for column, text in zip(columns, texts, strict=True)}
@@ -86,20 +94,26 @@ class Repairer:
 
     def _copy_again(self, edge: Edge, tables: Sequence[Table]) -> None:
         job, source, sink = self._job, self._job.sources[edge.source], self._job.sinks[edge.sink]
-        selection = {"tables": tuple(glob.escape(table.id.path) for table in tables)}
-        modes = {
-            "data_save_mode": DataSaveMode.DROP_DATA,
-            "schema_save_mode": SchemaSaveMode.CREATE_SCHEMA_WHEN_NOT_EXIST,
-        }
+        selection = {"tables": tuple(map(glob.escape, self._with_heirs(edge, tables)))}
         copy = replace(
             job,
             name=f"repair-{uuid.uuid4().hex[:10]}",
             env=job.env.model_copy(update={"cursor": None}),
             sources=(replace(source, options=source.options.model_copy(update=selection)),),
-            sinks=(replace(sink, options=sink.options.model_copy(update=modes)),),
+            sinks=(overwriting(sink),),
             warnings=(),
         )
         self.rows_written += run_once(copy, self._jobs.session).rows_written
+
+    def _with_heirs(self, edge: Edge, tables: Sequence[Table]) -> list[str]:
+        """A source refuses a table without those that inherit from it, so they are copied too if they may be."""
+        allowed = {
+            pair.id.path: pair.sources[0].whole for pair in self._pairs if pair.edge == edge and not pair.unrepairable
+        }
+        paths = [table.id.path for table in tables]
+        for path in paths:
+            paths += [heir for heir in allowed[path].details.get("heirs", ()) if heir in allowed and heir not in paths]
+        return paths
 
 
 def _failure_of(step: Callable[[], None]) -> TailraceError | None:

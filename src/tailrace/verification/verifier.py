@@ -14,7 +14,7 @@ from tailrace.jobfile.job import Job
 from tailrace.model.connectors import Source
 from tailrace.model.work import SplitRequest
 from tailrace.plan.capacity import count_lanes, share_among
-from tailrace.plan.pipelines import Pipeline, plan_pipelines
+from tailrace.plan.pipelines import Pipeline
 from tailrace.spark.jobs import SparkJobs
 from tailrace.spark.session import SparkStarter
 from tailrace.state.metadata import Metadata
@@ -22,6 +22,7 @@ from tailrace.verification.comparing import Comparer, Comparison, plan_compariso
 from tailrace.verification.pairs import find_pairs
 from tailrace.verification.repairing import Repairer
 from tailrace.verification.results import TableComparison, VerifyResult
+from tailrace.verification.targets import pipelines_to_verify
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -49,7 +50,7 @@ class Verifier:
                 metadata = stack.enter_context(closing(Metadata()))
                 stack.enter_context(metadata.exclusive(self._job.name))
                 require_finished(metadata, self._job)
-            tables = [table for pipeline in plan_pipelines(self._job) for table in self._verify(pipeline, repair)]
+            tables = [table for pipeline in pipelines_to_verify(self._job) for table in self._verify(pipeline, repair)]
         now = time.monotonic()
         startup = (self._spark.ready_at or now) - self._started
         repaired = list(self._repaired.values())
@@ -58,7 +59,7 @@ class Verifier:
         )
 
     def _verify(self, pipeline: Pipeline, repair: bool) -> list[TableComparison]:
-        """A repair is followed by a new comparison, and by another round if it saw only a part of the differences."""
+        """Rounds go on while the results change: a repair may see only some differences, or cascade into a table."""
         previous: list[TableComparison] | None = None
         for rounds_left in reversed(range(_MOST_REPAIR_ROUNDS)):
             with self._compared(pipeline) as (stores, comparisons):
@@ -67,12 +68,11 @@ class Verifier:
                 unequal = [
                     (each, result) for each, result in zip(comparisons, results, strict=True) if not result.equal
                 ]
-                more_to_do = previous is None or (
-                    results != previous and not all(each.counts_complete for each in previous)
-                )
-                if not (repair and unequal and more_to_do and rounds_left):
+                if not (repair and unequal and results != previous and rounds_left):
                     break
-                repairer = Repairer(self._job, stores, SparkJobs(self._spark.session()))
+                repairer = Repairer(
+                    self._job, stores, SparkJobs(self._spark.session()), [each.pair for each in comparisons]
+                )
                 repairer.repair([each for each, _ in unequal])
                 for each, result in unequal:
                     self._repaired.setdefault((each.pair.edge, each.pair.id), result)
@@ -89,7 +89,7 @@ class Verifier:
         env, readers = self._job.env, list[Source]()
         with closing(Stores(self._job, pipeline)) as stores:
             try:
-                pairs = list(find_pairs(pipeline, stores, readers))
+                pairs = find_pairs(self._job, pipeline, stores, readers)
                 held = [
                     *(each.location for each in stores.sources.values()),
                     *(each.location for each in stores.sinks.values()),

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +14,7 @@ from tailrace.connectors.postgres import queries
 from tailrace.connectors.postgres.dependencies import Dependencies
 from tailrace.connectors.postgres.types import logical_type
 from tailrace.connectors.sql.session import Session
+from tailrace.model.errors import Problem, refuse
 from tailrace.model.tables import Column, ForeignKey, Index, Json, Table, TableId
 
 Row = Sequence[Any]
@@ -48,9 +49,36 @@ def left_behind(session: Session) -> tuple[str, ...]:
     notes = []
     for kind, rows in groupby(session.query(queries.LEFT_BEHIND), key=lambda row: row[0]):
         names = [name for _, name in rows]
-        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-        notes.append(f"Not carried over: {kind} ({', '.join(names[:_NAMES_SHOWN])}{more}).")
+        notes.append(f"Not carried over: {kind} ({_some(names)}).")
     return tuple(notes)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def with_heirs(session: Session, tables: Sequence[Table]) -> tuple[Table, ...]:
+    """A table is read without the rows of those that inherit from it, so they must be selected too."""
+    oids = oid_array(table.details["oid"] for table in tables if "oid" in table.details)
+    heirs, selected = _grouped(session.query(queries.HEIRS.format(oids=oids))), {table.id for table in tables}
+    found, problems = [], []
+    for table in tables:
+        ids = [TableId(*row) for row in heirs[table.details.get("oid", 0)]]
+        if absent := [str(id) for id in ids if id not in selected]:
+            what = f"{table.id} has rows in tables that inherit from it and are not selected: {_some(absent)}."
+            fix = f"Select them too, or read {table.id} through a query in a job file."
+            problems.append(Problem("postgres.inheritance", what, fix))
+        found.append(replace(table, details={**table.details, "heirs": [id.path for id in ids]}) if ids else table)
+    refuse(problems)
+    return tuple(found)
+
+
+def cascades(session: Session) -> list[tuple[TableId, TableId]]:
+    return [
+        (TableId(parent, parent_schema, database), TableId(child, child_schema, database))
+        for parent, parent_schema, child, child_schema, database in session.query(queries.CASCADES)
+    ]
 
 
 def describe_query(session: Session, query: str) -> tuple[Column, ...]:

@@ -104,6 +104,21 @@ FOREIGN_KEYS = f"""
     WHERE k.conrelid = ANY ({{oids}}) AND k.contype = 'f' AND k.conparentid = 0 ORDER BY k.conname
 """
 
+HEIRS = """
+    SELECT i.inhparent, c.relname, n.nspname, current_database()
+    FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE i.inhparent = ANY ({oids}) AND NOT c.relispartition AND c.relpersistence <> 't' ORDER BY 3, 2
+"""
+
+# A partition counts as the table that it is a part of.
+CASCADES = """
+    SELECT p.relname, pn.nspname, c.relname, cn.nspname, current_database() FROM pg_constraint k
+    JOIN pg_class p ON p.oid IN (k.confrelid, pg_partition_root(k.confrelid))
+    JOIN pg_class c ON c.oid = coalesce(pg_partition_root(k.conrelid), k.conrelid)
+    JOIN pg_namespace pn ON pn.oid = p.relnamespace JOIN pg_namespace cn ON cn.oid = c.relnamespace
+    WHERE k.contype = 'f' AND k.confdeltype IN ('c', 'n', 'd')
+"""
+
 FIRST_USER_OID = 16384
 TYPES = f"""
     SELECT t.oid, t.typname, n.nspname, format_type(t.oid, NULL), t.typtype, t.typbasetype, t.typtypmod,

@@ -1,0 +1,76 @@
+"""Tells which tables of a job fill the same target, whichever sinks and pipelines they go through."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from tailrace.engine.stores import Stores
+from tailrace.jobfile.job import Job, SinkBlock
+from tailrace.model.abilities import Identified, Naming
+from tailrace.model.connectors import SinkRequest
+from tailrace.model.errors import Problem, TailraceError, refuse
+from tailrace.model.options import DataSaveMode, SchemaSaveMode
+from tailrace.model.tables import Table, TableId
+from tailrace.plan.pipelines import Edge, Pipeline, plan_pipelines
+
+
+def overwriting(sink: SinkBlock) -> SinkBlock:
+    modes = {"data_save_mode": DataSaveMode.DROP_DATA, "schema_save_mode": SchemaSaveMode.CREATE_SCHEMA_WHEN_NOT_EXIST}
+    return replace(sink, options=sink.options.model_copy(update=modes))
+
+
+def flows_of(job: Job, pipeline: Pipeline, stores: Stores) -> Iterator[tuple[Edge, Table, Hashable]]:
+    """Each table on each edge, with its target's address, which it has even if the target does not exist."""
+    tables = {number: source.discover().tables for number, source in stores.sources.items()}
+    for edge in pipeline.edges:
+        sink = stores.sinks[edge.sink]
+        identity = sink.identity() if isinstance(sink, Identified) else None
+        server = identity.server if identity else sink.location
+        for table in tables[edge.source]:
+            if isinstance(sink, Naming):
+                yield edge, table, (server, sink.fold_table(sink.target_id(table).path))
+            else:
+                yield edge, table, _planned_address(job.sinks[edge.sink], table)
+
+
+def _planned_address(block: SinkBlock, table: Table) -> Hashable:
+    with closing(overwriting(block).open()) as planner:
+        try:
+            (destination,) = planner.plan(SinkRequest((table,)))
+        except TailraceError:
+            return planner.location, table.id  # A repair could not write it either.
+    path = destination.details.get("path")
+    return Path(path).resolve() if path else (planner.location, destination.table.id)
+
+
+def is_chosen(job: Job, id: TableId) -> bool:
+    return not job.verified_tables or any(map(id.matches, job.verified_tables))
+
+
+def pipelines_to_verify(job: Job) -> list[Pipeline]:
+    """Pipelines that share a target are joined, and those without a chosen table are left out."""
+    pipelines = plan_pipelines(job)
+    if len(pipelines) == 1 and not job.verified_tables:
+        return pipelines
+    parts: list[tuple[Pipeline, set[Hashable], set[TableId]]] = []
+    for pipeline in pipelines:
+        addresses, ids = _targets_and_tables(job, pipeline)
+        for part in [part for part in parts if part[1] & addresses]:
+            parts.remove(part)
+            pipeline = Pipeline(min(part[0].number, pipeline.number), tuple(sorted(part[0].edges + pipeline.edges)))
+            addresses, ids = addresses | part[1], ids | part[2]
+        parts.append((pipeline, addresses, ids))
+    refuse(
+        Problem("source.missing-table", f"No table of the job matches {glob}.")
+        for glob in job.verified_tables
+        if not any(id.matches(glob) for _, _, ids in parts for id in ids)
+    )
+    chosen = [pipeline for pipeline, _, ids in parts if any(is_chosen(job, id) for id in ids)]
+    return sorted(chosen, key=lambda pipeline: pipeline.number)
+
+
+def _targets_and_tables(job: Job, pipeline: Pipeline) -> tuple[set[Hashable], set[TableId]]:
+    with closing(Stores(job, pipeline)) as stores:
+        flows = list(flows_of(job, pipeline, stores))
+    return {address for _, _, address in flows}, {table.id for _, table, _ in flows}
