@@ -38,8 +38,12 @@ def connector_page(connector: Connector) -> str:
         if options:
             parts += [f"### {role} options", options_table(options)]
     if connector.types:
-        parts += ["### Types", _table(("Type", "Travels as"), connector.types.items())]
+        parts += ["### Types", types_table(connector)]
     return "\n\n".join(parts)
+
+
+def types_table(connector: Connector) -> str:
+    return _table(("Type", "Travels as"), connector.types.items())
 
 
 def options_table(model: type[Options]) -> str:
@@ -67,7 +71,8 @@ def _default(info: FieldInfo) -> str:
     if info.is_required():
         return "required"
     value = info.get_default(call_default_factory=True)
-    return "" if value in (None, (), {}, "") else f"`{json.dumps(value).strip(chr(34))}`"
+    plain = isinstance(value, str | int | float | tuple | list | dict) and value not in ((), [], {}, "")
+    return f"`{json.dumps(value, default=str).strip(chr(34))}`" if plain else ""
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
