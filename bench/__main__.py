@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rows", type=positive, default=5_000_000, help="rows to copy in the timed scenarios")
     add("--only", nargs="+", choices=scenarios, default=scenarios, help="scenarios to run")
     add("--contenders", nargs="+", choices=contenders, default=contenders, help="who runs the timed scenarios")
-    add("--repeat", type=positive, default=1, help="timed runs of each contender; the median is reported")
+    add("--repeat", type=positive, default=3, help="timed runs of each contender that takes under 40 s")
     add("--memory-rows", nargs=2, type=positive, default=[2_000_000, 20_000_000], metavar="N", help="the two sizes")
     add("--keep-data", type=Path, metavar="DIR", help="keep the loaded sources here, and reuse them")
     return parser.parse_args()

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import median
 
@@ -26,6 +27,7 @@ SCENARIOS = {
     "mysql-pg": Scenario("MySQL -> PostgreSQL", "mysql", "postgres", {SPARK: 3, DUCKDB: 1.5}),
 }
 
+_REPEATED_BELOW_SECONDS = 40
 _HEADER = ("Contender", "Whole (s)", "Net (s)", "Net rows/s", "Tailrace, whole", "Tailrace, net", "Target, net")
 
 
@@ -39,10 +41,15 @@ class Timing:
 def measure(workload: Workload, scenario: Scenario, names: Collection[str], rows: int, repeat: int) -> report.Section:
     source = workload.source(scenario.source, rows)
     contenders = [contender for contender in (TAILRACE, *scenario.peers) if contender.name in names]
+    if not contenders:
+        return report.Section(f"### {scenario.title}: none of the chosen contenders", complete=True)
     runs: dict[Contender, list[Timing]] = {contender: [] for contender in contenders}
+    # Untimed. Whoever went first would pay for touching the servers' buffers and creating their log files.
+    with suppress(BenchError):
+        contenders[0].copy(workload, source, scenario.target)
     # Contenders take turns, so that a slow spell on the machine does not fall on one of them.
     for _ in range(repeat):
-        for contender in list(runs):
+        for contender in [each for each in runs if not runs[each] or runs[each][0].whole < _REPEATED_BELOW_SECONDS]:
             label = f"{scenario.title}, {contender.name}"
             try:
                 finished = contender.copy(workload, source, scenario.target)
@@ -59,7 +66,7 @@ def measure(workload: Workload, scenario: Scenario, names: Collection[str], rows
         for contender, timings in runs.items()
     }
     table = report.table(_HEADER, [_row(scenario, contender, medians, rows) for contender in contenders])
-    heading = f"### {scenario.title}: {rows:,} rows, {f'median of {repeat} runs' if repeat > 1 else 'one run'}"
+    heading = f"### {scenario.title}: {rows:,} rows, {f'median of up to {repeat} runs' if repeat > 1 else 'one run'}"
     return report.Section(f"{heading}\n\n{table}", complete=len(runs) == len(contenders))
 
 

@@ -42,7 +42,6 @@ class Workload(ExitStack):
             self._servers[kind] = self.enter_context(start(durable=True, folder=folder))
         database = self._servers[kind].database(f"orders_{rows}")
         self._load(database, rows)
-        # Reading it all also warms the caches, so that going first costs a contender nothing.
         content = checksum.of_table(database)
         if content.rows != rows:
             raise BenchError(

@@ -100,7 +100,7 @@ def test_staged_rows_appear_only_after_their_checkpoint(source, target):
 
 
 @EVERY_TARGET
-def test_a_task_that_dies_after_writing_runs_again_and_lands_once(source, target, monkeypatch, tmp_path):
+def test_out_1_a_task_that_dies_after_writing_runs_again_and_lands_once(source, target, monkeypatch, tmp_path):
     url, rows = target
     deaths = tmp_path / "deaths"
 

@@ -1,4 +1,4 @@
-"""No password reaches output, state, process arguments or Spark's event log."""
+"""OPS-3: no password reaches output, state, process arguments or Spark's event log."""
 
 from contextlib import suppress
 

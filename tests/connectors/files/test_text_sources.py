@@ -28,7 +28,7 @@ def test_csv_spectrum(shared):
 
 
 @pytest.mark.parametrize("split_rows", [1, 3, 7])
-def test_a_quoted_field_stays_whole_across_split_points(tmp_path, split_rows):
+def test_out_5_a_quoted_field_stays_whole_across_split_points(tmp_path, split_rows):
     text = "".join(f'{n},"a\r\n{n},""b""\r\n\r\n"\r\n{n},5" pipe\r\n' for n in range(30))
     reader = source(file_with(tmp_path / "t.csv", '\ufeff"id",note\r\n' + text))
     table, rows = read(reader, split_rows)
