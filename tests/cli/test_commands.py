@@ -141,7 +141,7 @@ def test_bad_usage_exits_2(cli, words, phrase):
 def test_senseless_flags_exit_2(cli, flag):
     outcome = cli("sync", "a.csv", "b.csv", flag)
     assert outcome.code == 2
-    assert flag[2:].partition("=")[0].replace("-", "_") in outcome.err
+    assert flag.partition("=")[0] in outcome.err
 
 
 def test_an_early_ctrl_c_still_prints_its_object(cli, monkeypatch):

@@ -46,7 +46,7 @@ def job_name(given: str | None, label: str, identity: Any) -> str:
         return f"{re.sub(r'[^A-Za-z0-9_]+', '-', label).strip('-')[:60] or 'job'}-{digest}"
     if not _NAME.fullmatch(given):
         raise UsageError(
-            Problem("job.name", "A job's name has up to 100 letters, digits, dots, dashes and underscores.")
+            Problem("job.name", "A job's --name has up to 100 letters, digits, dots, dashes and underscores.")
         )
     return given
 

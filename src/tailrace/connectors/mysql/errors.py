@@ -13,6 +13,7 @@ _LOST = {0, 1053, 1152, 1158, 1159, 1160, 1161, 1317, 1927, 2006, 2013, 2014, 20
 _BUSY = {1040, 1203, 1226}
 # Lock timeouts, deadlocks, a table rebuilt under a reader, and XA ids that another connection still holds.
 _CONTENDED = {1205, 1213, 1397, 1412, 1440, 1613, 1614}
+_NO_PARENT_KEY = {1215, 1822, 6125}
 _DISK_FULL = re.compile(r"(?i)no space left|disk (is )?full|table .* is full|(error|errno|errcode):? 28\b")
 _LOGIN_FIX = "Check the user and the password. They come from the URL, the options, ~/.my.cnf or MYSQL_PWD."
 _REMEDIES = (
@@ -63,6 +64,8 @@ def explain(error: Exception, doing: str, address: Address) -> TailraceError:
         return TransientError(Problem("mysql.busy", what, "Lower --parallelism or --max-connections."))
     if number in _CONTENDED:
         return TransientError(Problem("mysql.lock", what, "If it recurs, look for a long transaction on that table."))
+    if number in _NO_PARENT_KEY or "errno: 150" in text:
+        return TailraceError(Problem("mysql.parent-key", what, "Give the parent a unique index on those columns."))
     if _DISK_FULL.search(shown):
         fix = "Free space on the server, then run the same command to resume."
         return TailraceError(Problem("mysql.disk-full", what, fix))

@@ -11,6 +11,7 @@ _STATES = {
     "42P01": ("missing-table", "Check the name. If the table was dropped during the run, use --replace.", False),
     "42P07": ("exists", "", False),
     "42710": ("exists", "", False),
+    "42830": ("parent-key", "Give the parent a unique index on those columns.", False),
     "25006": ("read-only", "Point the target at a primary that accepts writes.", False),
     "53100": ("disk-full", f"Free some space on the database server. {_RETRY}", False),
     "53300": ("connections", "Lower --max-connections, or raise the server's limit.", True),

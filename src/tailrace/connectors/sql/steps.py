@@ -21,7 +21,7 @@ _DOING = {
     "sequences": "move the sequence of",
     "foreign_keys": "add a foreign key to",
 }
-_KEY_DOES_NOT_HOLD = (".constraint", ".row", ".error")
+_KEY_DOES_NOT_HOLD = (".constraint", ".row", ".parent-key")
 """Endings of the codes for rows without a parent, and for a parent without a unique index."""
 
 
