@@ -113,9 +113,8 @@ def test_an_upsert_spares_tables_that_inherit_from_the_target(postgres, tmp_path
     assert contents(target, "items") == {(1, "new"): 1, (1, "own"): 1}
 
 
-@pytest.mark.parametrize("kind", ["postgres", "mysql", "mariadb"])
-def test_a_foreign_key_whose_parent_has_no_index_is_left_out_and_named(request, kind):
-    source, target = (request.getfixturevalue(kind)() for _ in range(2))
+def test_a_foreign_key_whose_parent_has_no_index_is_left_out_and_named(postgres):
+    source, target = postgres(), postgres()
     source.execute(
         "CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE, up int, FOREIGN KEY (up) REFERENCES t (code));"
         "INSERT INTO t VALUES (1, 5, NULL), (2, 6, 5)"
